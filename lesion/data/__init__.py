@@ -1,0 +1,1 @@
+"""Tables and folders to cases, reading images, and grouped splits."""

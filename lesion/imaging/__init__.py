@@ -1,0 +1,1 @@
+"""Pure functions on arrays: hair, colour, contrast, masks and texture."""

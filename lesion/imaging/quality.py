@@ -1,0 +1,20 @@
+"""Pictures that hold too little to judge."""
+
+import cv2
+import numpy as np
+
+from lesion.imaging.geometry import resize
+
+_BLANK_SPREAD = 1.5
+_BLURRED_DETAIL = 0.55
+
+
+def unusable_because(image: np.ndarray) -> str | None:
+    gray = cv2.cvtColor(resize(image, 224), cv2.COLOR_RGB2GRAY).astype(np.float32)
+    if gray.std() < _BLANK_SPREAD:
+        return "the picture is blank."
+    # This band lies above JPEG noise and below what a lesion's outline gives.
+    detail = cv2.GaussianBlur(gray, (0, 0), 1) - cv2.GaussianBlur(gray, (0, 0), 2)
+    if np.quantile(np.abs(detail[::2, ::2]), 0.99) < _BLURRED_DETAIL:
+        return "the picture is too blurred. Take it again, in focus."
+    return None

@@ -1,0 +1,1 @@
+"""The model folder, the runtime and the three stages."""

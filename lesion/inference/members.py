@@ -1,0 +1,66 @@
+"""Giving a network the inputs that it declares, and running its folds."""
+
+import numpy as np
+
+from lesion.arrays import Batch
+from lesion.imaging.geometry import resize
+from lesion.imaging.masks import as_mask
+from lesion.imaging.views import view_box, view_pixels
+from lesion.inference.manifest import Inputs, MemberEntry
+from lesion.inference.runtime import Runtime
+
+
+def declared_columns(inputs: Inputs) -> set[str]:
+    """The columns that `network_inputs` reads."""
+    wanted = {
+        "pixels": inputs.size,
+        "mask": inputs.view != "full",
+        "scaled_texture": inputs.texture,
+        "metadata": inputs.metadata,
+        "member_probabilities": inputs.stacked,
+        "member_masks": inputs.member_masks,
+    }
+    return {name for name, needed in wanted.items() if needed} | {f"features/{trunk}" for trunk in inputs.trunks}
+
+
+def view_masks(inputs: Inputs, batch: Batch) -> np.ndarray:
+    """The masks that place each view. A full view needs only their shape."""
+    return batch["pixels"][..., 0] if inputs.view == "full" else batch["mask"]
+
+
+def network_inputs(inputs: Inputs, batch: Batch) -> Batch:
+    """Training and prediction both feed a network through here."""
+    fed = {
+        name: batch[name] for name in declared_columns(inputs) & {"scaled_texture", "metadata", "member_probabilities"}
+    }
+    if size := inputs.size:
+        pairs = zip(batch["pixels"], view_masks(inputs, batch), strict=True)
+        fed["pixels"] = np.stack([view_pixels(pixels, mask, inputs.view, size) for pixels, mask in pairs])
+        if inputs.member_masks:
+            fed["member_masks"] = np.array([[resize(mask, size) for mask in masks] for masks in batch["member_masks"]])
+    if inputs.trunks:
+        fed["features"] = np.concatenate(
+            [batch[f"features/{name}"] for name in inputs.trunks], axis=1, dtype=np.float32
+        )
+    return fed
+
+
+def run_member(entry: MemberEntry, runtime: Runtime, batch: Batch) -> Batch:
+    """The folds' mean `probabilities`, and their mean `mask` in the prepared square if the member gives one."""
+    fed = network_inputs(entry.inputs, batch)
+    folds = [runtime.graph(name, exact=not entry.inputs.size)(fed) for name in entry.graphs]
+    outputs = {name: np.mean([fold[name] for fold in folds], axis=0) for name in folds[0].keys() - {"maps"}}
+    if entry.gives_mask:
+        pairs = zip(as_mask(outputs["mask"]), view_masks(entry.inputs, batch), strict=True)
+        outputs["mask"] = np.stack(
+            [view_box(guide, entry.inputs.view).paste(own, *guide.shape) for own, guide in pairs]
+        )
+    return outputs
+
+
+def stacker_columns(members: list[Batch]) -> Batch:
+    """What the voters' outputs become for a stacker."""
+    columns = {"member_probabilities": np.stack([outputs["probabilities"] for outputs in members], axis=1)}
+    if masks := [outputs["mask"] for outputs in members if "mask" in outputs]:
+        columns["member_masks"] = np.stack(masks, axis=1)
+    return columns

@@ -1,0 +1,156 @@
+"""The Python API."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lesion import storage
+from lesion.arrays import select
+from lesion.data.patient import Patient, parse_patient
+from lesion.errors import ImageError, LesionError, suggest
+from lesion.imaging.quality import unusable_because
+from lesion.inference.manifest import Manifest, read_manifest
+from lesion.inference.pixels import Prepared, prepare_image, read_file
+from lesion.inference.result import Result, answer_fields, build_result
+from lesion.inference.runtime import Compute, Runtime, available_cores
+from lesion.inference.stages import Stages
+
+ImageSource = str | os.PathLike[str] | bytes | np.ndarray
+
+
+class Request(NamedTuple):
+    """An image that is ready for the stages."""
+
+    image: Prepared
+    patient: Patient
+    unusable: str | None
+
+    @classmethod
+    def read(cls, manifest: Manifest, source: ImageSource, patient: Patient) -> Self:
+        """What the caller says of the patient overrides what the file says."""
+        content = source if isinstance(source, bytes | np.ndarray) else read_file(storage.absolute(source))
+        image = prepare_image(content, manifest.image)
+        return cls(image, patient.completed_by(image.patient), unusable_because(image.raw))
+
+
+def class_shares(manifest: Manifest, prevalence: Mapping[str, float] | None) -> np.ndarray | None:
+    """A share for every class. Those that `prevalence` leaves out split the rest as they did in training."""
+    if not prevalence:
+        return None
+    for name in prevalence.keys() - set(manifest.classes):
+        raise LesionError(f'The prevalence names "{name}", which is not a class. {suggest(name, manifest.classes)}')
+    given = np.array([name in prevalence for name in manifest.classes])
+    shares = np.array([prevalence.get(name, 0.0) for name in manifest.classes], float)
+    rest = 1 - shares.sum()
+    if not (shares[given] > 0).all() or (abs(rest) > 0.01 if given.all() else rest <= 0):
+        raise LesionError("Each prevalence must be above 0, and all classes' must add up to 1, such as MEL=0.02.")
+    prior = np.array(manifest.calibration.with_metadata.prior)
+    shares[~given] = rest * prior[~given] / prior[~given].sum()
+    return shares
+
+
+def combine(manifest: Manifest, results: Sequence[Result], prevalence: np.ndarray | None = None) -> Result:
+    """One answer from several photographs of one lesion: their votes' mean, calibrated. The mask is the first's."""
+    usable = [result for result in results if not result.error]
+    if len(results) == 1 or not usable:
+        return results[0]
+    vote = np.mean([list(result.vote.values()) for result in usable], axis=0, keepdims=True)
+    has_metadata = np.array([any(result.has_metadata for result in usable)])
+    warnings = list(dict.fromkeys(warning for result in usable for warning in result.warnings))
+    warnings += [f"photograph {n} was left out: {r.error}" for n, r in enumerate(results, 1) if r.error]
+    if len({(result.prediction, result.refer) for result in usable}) > 1:
+        warnings.append("the photographs disagree")
+    members = {
+        name: {c: float(np.mean([result.members[name][c] for result in usable])) for c in manifest.classes}
+        for name in manifest.voters
+    }
+    fields = answer_fields(manifest, manifest.calibration.answer(vote, has_metadata, prevalence))
+    return replace(usable[0], warnings=warnings, members=members, **fields)  # type: ignore[arg-type]
+
+
+class Model:
+    """A trained model. Several threads may call it at once."""
+
+    def __init__(self, location: str, compute: Compute, prevalence: Mapping[str, float] | None = None) -> None:
+        self.folder, self.manifest = read_manifest(location)
+        self.stages = Stages(self.manifest, Runtime(self.folder, compute, self.manifest.files))
+        self.prevalence = class_shares(self.manifest, prevalence)
+
+    @property
+    def classes(self) -> list[str]:
+        return self.manifest.classes
+
+    def predict(
+        self,
+        image: ImageSource | Sequence[ImageSource],
+        age: float | str | None = None,
+        sex: str | None = None,
+        site: str | None = None,
+    ) -> Result:
+        """Diagnose one lesion from a path, a file's bytes or an RGB array, or from a list of its photographs.
+
+        Raises `ImageError` for an unreadable file. A picture that is refused gives a `Result` with an `error`.
+        """
+        sources = image if isinstance(image, list | tuple) else [image]
+        if not sources:
+            raise LesionError("predict needs at least one image.")
+        patient = parse_patient(age, sex, site)
+        results = self.answer([Request.read(self.manifest, source, patient) for source in sources])
+        return combine(self.manifest, results, self.prevalence)
+
+    def predict_many(self, images: Iterable[ImageSource], patients: Iterable[Patient] | None = None) -> list[Result]:
+        """A result an image, in order. An unreadable file gives its own result an `error`."""
+        sources = list(images)
+        known = [Patient()] * len(sources) if patients is None else [parse_patient(*patient) for patient in patients]
+        pairs = list(zip(sources, known, strict=True))
+        compute = self.stages.runtime.compute
+        size = 32 if compute.gpu else 1
+        with ThreadPoolExecutor(compute.streams) as pool:
+            parts = pool.map(self.predict_batch, [pairs[start : start + size] for start in range(0, len(pairs), size)])
+            return [result for part in parts for result in part]
+
+    def answer(self, requests: Sequence[Request]) -> list[Result]:
+        if not requests:
+            return []
+        pixels = np.stack([request.image.pixels for request in requests])
+        voted = self.stages(pixels, [request.patient for request in requests], self.prevalence)
+        return [
+            build_result(self.manifest, select(voted, slice(row, row + 1)), image.frame, patient, unusable)
+            for row, (image, patient, unusable) in enumerate(requests)
+        ]
+
+    def predict_batch(self, pairs: Sequence[tuple[ImageSource, Patient]]) -> list[Result]:
+        """Like `predict_many`, in the calling thread."""
+        requests, failures = [], {}
+        for position, (source, patient) in enumerate(pairs):
+            try:
+                requests.append(Request.read(self.manifest, source, patient))
+            except ImageError as error:
+                failures[position] = Result(error=str(error))
+        answers = iter(self.answer(requests))
+        return [failures.get(position) or next(answers) for position in range(len(pairs))]
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    prevalence: Mapping[str, float] | None = None,
+    threads: int | None = None,
+    streams: int = 1,
+    gpu: bool = False,
+    exact: bool = False,
+) -> Model:
+    """Open a model folder, or the run that holds one.
+
+    Args:
+        prevalence: the share of some or all classes among your cases. It moves the probabilities, never `refer`.
+        threads: the cores to use; all by default.
+        streams: the images to work on at once. One answers soonest; as many as `threads` suits `predict_many`.
+        gpu: run on a GPU.
+        exact: keep to fp32 on a processor that has bf16.
+    """
+    return Model(os.fspath(model), Compute(threads or available_cores(), streams, gpu, exact), prevalence)

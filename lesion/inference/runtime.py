@@ -1,0 +1,126 @@
+"""Running exported graphs: OpenVINO on CPUs, ONNX Runtime on GPUs."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lesion import storage
+from lesion.arrays import Batch, concatenate
+from lesion.errors import LesionError
+
+Graph = Callable[[Batch], Batch]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Compute:
+    """`threads` are shared out among `streams`: the calls that may run at once."""
+
+    threads: int = field(default_factory=available_cores)
+    streams: int = 1
+    gpu: bool = False
+    exact: bool = False  # fp32 even where the processor has bf16
+
+
+@cache
+def _openvino() -> Any:
+    if "openvino" not in sys.modules:
+        # Importing the model converter sends an analytics event, and OpenVINO does without it when it is absent.
+        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+        try:
+            import openvino
+        finally:
+            del sys.modules["openvino.tools.ovc"]
+    import openvino
+
+    return openvino.Core()
+
+
+def _name(port: Any) -> str:
+    """A port also takes the names of nodes that were folded into it, which look like paths."""
+    return next(name for name in port.names if name.isidentifier())
+
+
+class CpuGraph:
+    """Runs one image at a time: as fast as batches on a CPU, and no answer can depend on its neighbours."""
+
+    def __init__(self, path: Path, compute: Compute, exact: bool) -> None:
+        model = _openvino().read_model(path)
+        model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
+        settings = {"INFERENCE_NUM_THREADS": compute.threads, "NUM_STREAMS": compute.streams}
+        # Pinned threads would put every Ray worker on the same core.
+        settings |= {"ENABLE_CPU_PINNING": False, "ENABLE_HYPER_THREADING": True}
+        precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact or compute.exact else {}
+        self._compiled = _openvino().compile_model(model, "CPU", settings | precision)
+        self._inputs = [_name(port) for port in self._compiled.inputs]
+        self._outputs = [_name(port) for port in self._compiled.outputs]
+        self._thread = threading.local()
+
+    def __call__(self, batch: Batch) -> Batch:
+        if not hasattr(self._thread, "request"):
+            self._thread.request = self._compiled.create_infer_request()
+        results = []
+        for row in range(len(batch[self._inputs[0]])):
+            outputs = self._thread.request.infer({name: batch[name][row : row + 1] for name in self._inputs})
+            results.append(dict(zip(self._outputs, outputs.to_tuple(), strict=True)))
+        return results[0] if len(results) == 1 else concatenate(results)
+
+
+class GpuGraph:
+    def __init__(self, path: Path, provider: str = "CUDAExecutionProvider") -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        if provider == "CUDAExecutionProvider":
+            onnxruntime.preload_dlls()  # torch's wheels bring CUDA and cuDNN.
+        self._session = onnxruntime.InferenceSession(path, providers=[provider])
+        if provider not in self._session.get_providers():
+            raise LesionError("ONNX Runtime cannot use a GPU here. Check nvidia-smi, and that onnxruntime-gpu fits it.")
+
+    def __call__(self, batch: Batch) -> Batch:
+        outputs = self._session.run(None, {port.name: batch[port.name] for port in self._session.get_inputs()})
+        return {port.name: values for port, values in zip(self._session.get_outputs(), outputs, strict=True)}
+
+
+class Runtime:
+    """The graphs and arrays of one folder, each loaded when first used."""
+
+    def __init__(self, folder: str, compute: Compute, digests: Mapping[str, str] | None = None) -> None:
+        self.folder, self.compute, self._digests = folder, compute, digests or {}
+        self._graphs: dict[str, Graph] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runtime, (self.folder, self.compute, self._digests)
+
+    def path(self, name: str) -> Path:
+        location = storage.join(self.folder, name)
+        if not storage.exists(location):
+            raise LesionError(f"{location} is missing. Copy the whole model folder again.")
+        return storage.local_copy(location, self._digests.get(name, ""))
+
+    def graph(self, name: str, exact: bool = False) -> Graph:
+        """`exact` is for small graphs, where bf16 would save no time."""
+        with self._locks.setdefault(name, threading.Lock()):
+            if name not in self._graphs:
+                path = self.path(name)
+                try:
+                    self._graphs[name] = GpuGraph(path) if self.compute.gpu else CpuGraph(path, self.compute, exact)
+                except RuntimeError as error:
+                    raise LesionError(f"{path} does not load. Copy the model folder again. ({error})") from error
+            return self._graphs[name]
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        from safetensors.numpy import load_file
+
+        return load_file(self.path(name))

@@ -1,0 +1,146 @@
+"""Segment → fuse → vote. Training, batch prediction, the Python API and the server all call these."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import cv2
+import numpy as np
+
+from lesion import storage
+from lesion.arrays import Batch
+from lesion.data.patient import Patient
+from lesion.ensemble.gate import Gate
+from lesion.ensemble.weights import weighted_vote
+from lesion.imaging.geometry import resize
+from lesion.imaging.masks import as_mask, classical_mask, inside
+from lesion.imaging.texture import texture_features
+from lesion.imaging.views import view_box, view_pixels
+from lesion.inference.manifest import Manifest, SegmenterEntry, TrunkEntry, read_manifest
+from lesion.inference.members import declared_columns, run_member, stacker_columns
+from lesion.inference.runtime import Runtime
+from lesion.inference.side import SideEncoder
+
+
+def run_trunk(trunk: TrunkEntry, runtime: Runtime, pixels: np.ndarray, masks: np.ndarray | None = None) -> Batch:
+    """`tokens` (images, channels, rows, columns) and `summary` (images, channels). A full view needs no masks."""
+    pairs = zip(pixels, pixels[..., 0] if masks is None else masks, strict=True)
+    return runtime.graph(trunk.graph)(
+        {"pixels": np.stack([view_pixels(*pair, trunk.view, trunk.size) for pair in pairs])}
+    )
+
+
+def pool_tokens(outputs: Batch, masks: Sequence[np.ndarray]) -> np.ndarray:
+    """(images, 3 × channels): the trunk's own summary, its mean token on the lesion, and its mean token on the skin."""
+    images, channels, rows, columns = outputs["tokens"].shape
+    lesion = np.stack([resize(mask, columns, rows).ravel() for mask in masks]).astype(np.float32) / 255
+    regions = np.stack([lesion, 1 - lesion], axis=1) + 1e-3
+    regions /= regions.sum(axis=2, keepdims=True)
+    means = np.einsum("irt,ict->irc", regions, outputs["tokens"].reshape(images, channels, -1))
+    return np.concatenate([outputs["summary"], means.reshape(images, -1)], axis=1, dtype=np.float16)
+
+
+class Segment:
+    """Prepared pixels → `mask`, `texture`, and `features/NAME` for each wanted trunk."""
+
+    def __init__(
+        self, segmenter: SegmenterEntry, trunks: Mapping[str, TrunkEntry], wanted: Collection[str], runtime: Runtime
+    ) -> None:
+        self.segmenter, self.trunks, self.wanted, self.runtime = segmenter, trunks, sorted(wanted), runtime
+        self._lender = None
+        if segmenter.kind == "model":
+            folder, manifest = read_manifest(storage.join(runtime.folder, str(segmenter.location)))
+            self._lender = Stages(manifest, Runtime(folder, runtime.compute, manifest.files))
+
+    def __call__(self, pixels: np.ndarray) -> Batch:
+        masks, ran = self.outline(pixels)
+        grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pixels]
+        texture = [texture_features(gray, inside(mask)) for gray, mask in zip(grays, masks, strict=True)]
+        columns = {"mask": masks, "texture": np.stack(texture)}
+        regions = np.full_like(masks, 255) if self.segmenter.kind == "classical" else masks  # too poor to pool by
+        for name in self.wanted:
+            trunk = self.trunks[name]
+            outputs = ran.get(name) or run_trunk(trunk, self.runtime, pixels, masks)
+            columns[f"features/{name}"] = pool_tokens(outputs, [view_box(m, trunk.view).crop(m) for m in regions])
+        return columns
+
+    def outline(self, pixels: np.ndarray) -> tuple[np.ndarray, dict[str, Batch]]:
+        """The masks, and the outputs of a trunk that ran for them."""
+        if self._lender:
+            return self._lender.outline(pixels), {}
+        entry = self.segmenter
+        if not (entry.location and entry.size):
+            return np.stack([classical_mask(image) for image in pixels]), {}
+        fed, ran = {"pixels": np.stack([resize(image, entry.size) for image in pixels])}, {}
+        if entry.trunk:
+            ran[entry.trunk] = run_trunk(self.trunks[entry.trunk], self.runtime, pixels)
+            fed["tokens"] = ran[entry.trunk]["tokens"]
+        masks = as_mask(self.runtime.graph(entry.location)(fed)["mask"])
+        return np.stack([resize(mask, pixels.shape[1]) for mask in masks]), ran
+
+
+def side_columns(side: SideEncoder, texture: np.ndarray, patients: Sequence[Patient]) -> Batch:
+    return {"scaled_texture": side.texture(texture), "metadata": side.metadata(patients)}
+
+
+class Stages:
+    """A model's three stages. Each loads only its own graphs, so they can live in different processes."""
+
+    def __init__(self, manifest: Manifest, runtime: Runtime, members: Sequence[str] | None = None) -> None:
+        """`members` to run beside the voters, for scoring them."""
+        self.manifest, self.runtime = manifest, runtime
+        self.members = {name: manifest.members[name] for name in dict.fromkeys([*manifest.voters, *(members or ())])}
+        networks = [*self.members.values(), *filter(None, [manifest.stacker])]
+        self._passed = {"mask", "texture"}.union(*(declared_columns(entry.inputs) for entry in networks))
+        trunks = {trunk for entry in networks for trunk in entry.inputs.trunks}
+        trunks |= {manifest.gate.trunk} if manifest.gate else set()
+        self._segment = Segment(manifest.segmenter, manifest.trunks, trunks, runtime)
+        self._gate = Gate(**runtime.arrays(manifest.gate.arrays)) if manifest.gate else None
+
+    def segment(self, pixels: np.ndarray) -> Batch:
+        """`mask`, `texture`, `novelty` (over 1 is unlike the training images), and what the members declare."""
+        columns = self._segment(pixels) | {"pixels": pixels}
+        novelty = np.zeros(len(pixels))
+        if self._gate and (gate := self.manifest.gate):
+            novelty = self._gate.distance(columns[f"features/{gate.trunk}"]) / gate.threshold
+        return {name: values for name, values in columns.items() if name in self._passed} | {"novelty": novelty}
+
+    def fuse(self, segmented: Batch, patients: Sequence[Patient]) -> Batch:
+        """`probabilities/NAME` for each member, `mask/NAME` for those that give one, and what the vote still needs."""
+        side = self.manifest.side
+        columns = segmented | side_columns(side, segmented["texture"], patients)
+        fused = {name: segmented[name] for name in ("mask", "texture", "novelty")}
+        fused["has_metadata"] = np.array([side.understood(patient) != Patient() for patient in patients])
+        if self.manifest.stacker:
+            fused["pixels"] = segmented["pixels"]
+        for name, entry in self.members.items():
+            fused |= {f"{kind}/{name}": values for kind, values in run_member(entry, self.runtime, columns).items()}
+        return fused
+
+    def vote(self, fused: Batch, prevalence: np.ndarray | None = None) -> Batch:
+        """`fused` with the calibration's answers, and with the stacker's `mask` if it draws one."""
+        manifest = self.manifest
+        voters = stacker_columns(
+            [
+                {kind: fused[f"{kind}/{name}"] for kind in ("probabilities", "mask") if f"{kind}/{name}" in fused}
+                for name in manifest.voters
+            ]
+        )
+        if manifest.stacker:
+            outputs = run_member(manifest.stacker, self.runtime, fused | voters)
+        else:
+            weights = np.array([manifest.members[name].weight for name in manifest.voters])
+            outputs = {"probabilities": weighted_vote(voters["member_probabilities"], weights)}
+        return (
+            fused | outputs | manifest.calibration.answer(outputs["probabilities"], fused["has_metadata"], prevalence)
+        )
+
+    def __call__(self, pixels: np.ndarray, patients: Sequence[Patient], prevalence: np.ndarray | None = None) -> Batch:
+        return self.vote(self.fuse(self.segment(pixels), patients), prevalence)
+
+    def outline(self, pixels: np.ndarray) -> np.ndarray:
+        """This model's final masks, for another model whose prepared images may be of another size."""
+        own = np.stack([resize(image, self.manifest.image.size) for image in pixels])
+        if self.manifest.stacker and self.manifest.stacker.gives_mask:
+            masks = self(own, [Patient()] * len(own))["mask"]
+        else:
+            masks, _ = self._segment.outline(own)
+        return np.stack([resize(mask, pixels.shape[1]) for mask in masks])

@@ -1,0 +1,86 @@
+"""Classifiers that fuse deep features with the side vector."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lesion.models.backbones import Normalise
+from lesion.models.network import Network, Tensors
+from lesion.recipes.schema import FusingMember
+
+SIDE_INPUTS = ("scaled_texture", "metadata")
+
+
+class Standardise(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def adapt(self, values: Tensor) -> None:
+        spread = values.std(dim=0)
+        self.mean.copy_(values.mean(dim=0))
+        # The floor keeps a feature that barely moved in training from swamping the rest later.
+        self.scale.copy_(1 / spread.clamp(min=0.1 * float(spread.median()) + 1e-6))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.mean) * self.scale
+
+
+def _dense(inputs: int, outputs: int, dropout: float) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout))
+
+
+class Fuser(nn.Module):
+    """Features → dropout, beside side vector → dense → dropout; together → dense → dropout → classes."""
+
+    def __init__(self, features: int, side: int, classes: int, settings: FusingMember) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(settings.dropout)
+        self.side = _dense(side, settings.side_width, settings.side_dropout) if side else None
+        width = features + (settings.side_width if side else 0)
+        self.hidden = _dense(width, settings.hidden, settings.hidden_dropout) if settings.hidden else nn.Identity()
+        self.classifier = nn.Linear(settings.hidden or width, classes)
+
+    def forward(self, features: Tensor, inputs: Tensors) -> Tensors:
+        parts = [self.dropout(features)]
+        if self.side:
+            parts.append(self.side(torch.cat([inputs[name] for name in SIDE_INPUTS if name in inputs], dim=1)))
+        return {"logits": self.classifier(self.hidden(torch.cat(parts, dim=1)))}
+
+
+class HeadNetwork(Network):
+    """Reads frozen trunks' pooled features."""
+
+    def __init__(self, features: int, side: int, classes: int, settings: FusingMember) -> None:
+        super().__init__()
+        self.standardise, self.fuser = Standardise(features), Fuser(features, side, classes, settings)
+
+    def adapt(self, sample: Tensors) -> None:
+        self.standardise.adapt(sample["features"])
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        return self.fuser(self.standardise(inputs["features"]), inputs)
+
+
+class FusionNetwork(Network):
+    """Reads pixels: backbone → global pool → batch norm."""
+
+    def __init__(self, backbone: Any, side: int, classes: int, settings: FusingMember) -> None:
+        super().__init__()
+        width = getattr(backbone, "head_hidden_size", backbone.num_features)
+        self.normalise, self.backbone, self.norm = Normalise(backbone), backbone, nn.BatchNorm1d(width)
+        self.fuser = Fuser(width, side, classes, settings)
+
+    def frozen_parts(self, warming_up: bool) -> list[nn.Module]:
+        if warming_up:
+            return [self.backbone]
+        stem = ("conv_stem", "conv1", "bn1", "stem", "patch_embed")
+        return [module for name, module in self.backbone.named_children() if name in stem]
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        return self.fuser(self.norm(self.backbone(self.normalise(inputs["pixels"]))), inputs)

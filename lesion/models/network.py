@@ -1,0 +1,22 @@
+"""What the training loop and the exporter expect of a network."""
+
+from torch import Tensor, nn
+
+# In: `pixels` (images, 3, size, size) from 0 to 255, and the rest of `network_inputs`.
+# Out: `logits` (images, classes) and `mask_logits` (images, size, size), or one of them.
+Tensors = dict[str, Tensor]
+
+
+class Network(nn.Module):
+    def adapt(self, sample: Tensors) -> None:
+        """Take any input statistics from a sample of the training rows."""
+
+    def frozen_parts(self, warming_up: bool) -> list[nn.Module]:
+        """The modules that do not learn: during the frozen epochs, or after them."""
+        return []
+
+
+def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
+    )

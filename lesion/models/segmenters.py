@@ -1,0 +1,59 @@
+"""Networks that outline a lesion."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lesion.errors import LesionError
+from lesion.models.backbones import Normalise, weight_options
+from lesion.models.network import Network, Tensors, convolution
+
+
+class UNet(Network):
+    """Five blocks down and five up, with skip connections."""
+
+    def __init__(self, backbone: str, size: int, decoder_width: int, file: Path | None) -> None:
+        import segmentation_models_pytorch as smp
+
+        super().__init__()
+        if size % 32:
+            raise LesionError(f"A U-Net halves its input five times, so its size must be a multiple of 32, not {size}.")
+        self.unet: Any = smp.Unet(
+            f"tu-{backbone}",
+            encoder_weights="imagenet" if file else None,
+            decoder_channels=[max(decoder_width >> level, 16) for level in range(5)],
+            **weight_options(file),
+        )
+        self.normalise = Normalise(self.unet.encoder.model)
+
+    def frozen_parts(self, warming_up: bool) -> list[nn.Module]:
+        return [self.unet.encoder] if warming_up else []
+
+    def encode(self, pixels: Tensor) -> list[Tensor]:
+        return self.unet.encoder(self.normalise(pixels))
+
+    def decode(self, features: list[Tensor]) -> Tensor:
+        return self.unet.segmentation_head(self.unet.decoder(features))[:, 0]
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        return {"mask_logits": self.decode(self.encode(inputs["pixels"]))}
+
+
+class TokenSegmenter(Network):
+    """A trunk's tokens say where the lesion is, and the pixels sharpen its edge."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.normalise = Normalise()
+        self.coarse = nn.Sequential(convolution(channels, 96, 1), convolution(96, 96), convolution(96, 32))
+        self.edges = nn.Sequential(convolution(3, 16, stride=2), convolution(16, 16))
+        self.fine = nn.Sequential(convolution(48, 16), convolution(16, 16), nn.Conv2d(16, 1, 1))
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        edges = self.edges(self.normalise(inputs["pixels"]))
+        coarse = functional.interpolate(self.coarse(inputs["tokens"]), edges.shape[2:], mode="bilinear")
+        logits = self.fine(torch.cat([coarse, edges], dim=1))
+        return {"mask_logits": functional.interpolate(logits, inputs["pixels"].shape[2:], mode="bilinear")[:, 0]}

@@ -1,0 +1,17 @@
+"""Progress goes to standard error, so that standard output holds only results."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def progress_bar(title: str, total: float, counted: bool = True) -> tqdm:
+    """A bar with the time left. In a log file it is drawn twice a minute."""
+    count = " {n_fmt}/{total_fmt}," if counted else ""
+    layout = "{desc:<32}{percentage:3.0f}% |{bar:24}|" + count + " {elapsed} gone, {remaining} left"
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(desc=title, total=total, bar_format=layout, mininterval=interval, maxinterval=60, smoothing=0.05)

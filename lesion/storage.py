@@ -1,0 +1,146 @@
+"""One interface to files, whether a location is a path or an `s3://` or `gs://` URI."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+from pyarrow import fs
+
+from lesion.errors import LesionError
+
+
+def is_remote(location: str) -> bool:
+    return "://" in location
+
+
+def absolute(location: str | os.PathLike[str]) -> str:
+    """Ray's workers run in other folders, so every location is made absolute on its way in."""
+    text = os.fspath(location)
+    return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def join(location: str, *names: str) -> str:
+    return "/".join([location.rstrip("/"), *names])
+
+
+@cache
+def _bucket(root: str) -> fs.FileSystem:
+    try:
+        return fs.FileSystem.from_uri(root)[0]
+    except (OSError, ValueError) as error:
+        raise LesionError(f"Cannot open {root}: {error}") from error
+
+
+def filesystem(location: str) -> tuple[fs.FileSystem, str]:
+    if not is_remote(location):
+        return fs.LocalFileSystem(), absolute(location)
+    scheme, path = location.split("://", 1)
+    return _bucket(f"{scheme}://{path.split('/')[0]}"), path
+
+
+def _kind(location: str) -> fs.FileType:
+    system, path = filesystem(location)
+    return system.get_file_info(path).type
+
+
+def exists(location: str) -> bool:
+    return _kind(location) != fs.FileType.NotFound
+
+
+def is_folder(location: str) -> bool:
+    return _kind(location) == fs.FileType.Directory
+
+
+def list_files(folder: str) -> list[str]:
+    """Every file below `folder`, as sorted paths relative to it."""
+    system, path = filesystem(folder)
+    entries = system.get_file_info(fs.FileSelector(path, recursive=True))
+    return sorted(entry.path[len(path) :].lstrip("/") for entry in entries if entry.is_file)
+
+
+def read_bytes(location: str) -> bytes:
+    system, path = filesystem(location)
+    with system.open_input_stream(path, compression=None) as stream:
+        return stream.read()
+
+
+@contextmanager
+def open_output(location: str) -> Iterator[BinaryIO]:
+    """A file to write, which appears whole or not at all."""
+    system, path = filesystem(location)
+    folder = scratch_folder() if is_remote(location) else Path(path).parent
+    partial = folder / f".{uuid.uuid4().hex}.partial"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as stream:
+            yield stream
+        if is_remote(location):
+            fs.copy_files(str(partial), path, destination_filesystem=system)
+        else:
+            partial.replace(path)
+    except OSError as error:
+        raise LesionError(f"Cannot write {location}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_bytes(location: str, content: bytes) -> None:
+    with open_output(location) as stream:
+        stream.write(content)
+
+
+def remove(location: str) -> None:
+    system, path = filesystem(location)
+    if is_folder(location):
+        system.delete_dir(path)
+    elif exists(location):
+        system.delete_file(path)
+
+
+def publish(folder: str, files: Mapping[str, str | bytes]) -> None:
+    """Replace `folder` with `files` (name → content, or a location to copy), whole or not at all.
+
+    An object store cannot rename a folder, so there the last file is what commits it.
+    """
+    staging = folder if is_remote(folder) else f"{folder}.partial"
+    remove(staging)
+    try:
+        for name, source in files.items():
+            write_bytes(join(staging, name), source if isinstance(source, bytes) else read_bytes(source))
+    except BaseException:
+        remove(staging)
+        raise
+    if staging != folder:
+        remove(folder)
+        shutil.move(staging, folder)
+
+
+def local_copy(location: str, version: str = "") -> Path:
+    """A path on this node for a file that never changes, or that changes only with `version`."""
+    if not is_remote(location):
+        return Path(location)
+    name = hashlib.sha256(f"{location}#{version}".encode()).hexdigest()[:32] + Path(location).suffix
+    copy = scratch_folder() / name
+    if not copy.exists():
+        write_bytes(str(copy), read_bytes(location))
+    return copy
+
+
+@cache
+def scratch_folder() -> Path:
+    """This user's folder on this node, for copies and compiled graphs. Deleting it loses nothing."""
+    try:
+        folder = platformdirs.user_cache_path("lesion")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:  # Containers often have no writable home.
+        return Path(tempfile.mkdtemp(prefix="lesion-"))
+    return folder

@@ -1,0 +1,42 @@
+"""Random flips, warps and colour changes, a batch at a time on the training device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lesion.models.network import Tensors
+from lesion.recipes.schema import Augmentation
+
+NOISE_WIDTH = 12
+_SPATIAL = ("pixels", "tokens", "true_mask", "member_masks")
+
+
+def augment(batch: Tensors, settings: Augmentation, noise: Tensor) -> Tensors:
+    """`noise` is (images, NOISE_WIDTH), uniform on -1 to 1. All that lies on an image moves with it."""
+    flips, warp, colour = noise[:, :2] > 0, noise[:, 2:6], noise[:, 6:]
+    changed = dict(batch)
+    for name in batch.keys() & _SPATIAL:
+        maps = batch[name]
+        for axis in range({"none": 0, "horizontal": 1, "both": 2}[settings.flip]):
+            maps = torch.where(flips[:, axis, None, None, None], maps.flip(3 - axis), maps)
+        changed[name] = _warp(maps, settings, warp) if settings.rotation or settings.shift or settings.zoom else maps
+    if settings.colour and "pixels" in batch:
+        changed["pixels"] = _recolour(changed["pixels"], 1 + settings.colour * colour[:, :, None, None])
+    return changed
+
+
+def _warp(maps: Tensor, settings: Augmentation, noise: Tensor) -> Tensor:
+    angle, scale = noise[:, 0] * math.radians(settings.rotation), 1 + noise[:, 1] * settings.zoom
+    cos, sin, shift = scale * angle.cos(), scale * angle.sin(), 2 * settings.shift * noise[:, 2:]
+    matrices = torch.stack([cos, -sin, shift[:, 0], sin, cos, shift[:, 1]], dim=1).view(-1, 2, 3)
+    grid = functional.affine_grid(matrices, list(maps.shape), align_corners=False)
+    return functional.grid_sample(maps, grid, padding_mode="reflection", align_corners=False)
+
+
+def _recolour(pixels: Tensor, factors: Tensor) -> Tensor:
+    saturation, contrast, brightness = factors[:, :3].split(1, dim=1)
+    gray, mean = pixels.mean(dim=1, keepdim=True), pixels.mean(dim=(1, 2, 3), keepdim=True)
+    pixels = torch.lerp(mean, torch.lerp(gray, pixels, saturation), contrast)
+    return (pixels * brightness * (1 + (factors[:, 3:] - 1) / 2)).clamp(0, 255)

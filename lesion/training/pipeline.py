@@ -1,0 +1,118 @@
+"""From a split cohort to everything that is fitted. Test rows never enter here."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from lesion.data.cases import patients_of
+from lesion.data.patient import Patient
+from lesion.errors import LesionError
+from lesion.inference.manifest import TrunkEntry
+from lesion.inference.side import SideEncoder
+from lesion.inference.stages import side_columns
+from lesion.progress import say
+from lesion.recipes.loading import change_recipe
+from lesion.recipes.schema import MaskMember, VoteMethod
+from lesion.training.cohort import Cohort, known_to
+from lesion.training.context import Context
+from lesion.training.fit import Part
+from lesion.training.folds import CrossValidated, cross_validate, starting_point
+from lesion.training.outlining import Outliner, export_trunks, make_outliner
+from lesion.training.rows import Rows
+from lesion.training.shard_jobs import run_passes, segment_pass, stored
+from lesion.training.voting import Voting, fit_vote
+
+# With fewer training images than this in a class, searched weights would only fit noise.
+FEWEST_FOR_A_SEARCH = 20
+FEWEST_MASKED_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Described:
+    """The training rows with their masks, texture, trunk features and side vectors."""
+
+    cases: pd.DataFrame
+    rows: Rows
+    trunks: dict[str, TrunkEntry]
+    outliner: Outliner
+    side: SideEncoder
+
+
+@dataclass(frozen=True)
+class Fitted:
+    described: Described
+    members: dict[str, CrossValidated]
+    method: VoteMethod
+    voting: Voting
+
+
+def check_weights(context: Context) -> None:
+    """Fetch every member's weights now, so that a missing file stops the run before any long work."""
+    for name, member in context.recipe.members.items():
+        starting_point(context, name, member)
+    for name in context.recipe.used_trunks:
+        if not context.inherited("trunks", name, "backbone", "size", "blocks"):
+            context.weights(context.recipe.trunks[name])
+
+
+def suit_to_masks(context: Context, cohort: Cohort) -> Context:
+    """Data with too few masks to train a segmenter borrows the `--from` model's, or else falls back on Otsu's mask.
+
+    That mask is too poor to crop by, so then every network sees the whole image.
+    """
+    masked = cohort.cases[(cohort.cases["fold"] >= 0) & cohort.cases["mask_path"].notna()]
+    enough, recipe = masked["group"].nunique() >= FEWEST_MASKED_GROUPS, context.recipe
+    if not enough and any(isinstance(member, MaskMember) for member in recipe.members.values()):
+        raise LesionError(
+            "This recipe's members learn masks, and the data has too few. Add some, or use another recipe."
+        )
+    if not enough or context.segmenter:
+        context = replace(context, segmenter=context.segmenter or context.start)
+        recipe = change_recipe(recipe, {"segmenter": {"kind": "classical"}})
+    if context.segmenter and context.segmenter[1].segmenter.kind == "classical":
+        context = replace(context, segmenter=None)
+    if recipe.segmenter.kind == "classical" and not context.segmenter:
+        say("Outlines come from Otsu's threshold, and feed the texture only. Masks or --segmenter MODEL do better.")
+        parts = {
+            f"{group}.{name}": part for group in ("trunks", "members") for name, part in getattr(recipe, group).items()
+        }
+        recipe = change_recipe(recipe, {f"{key}.view": "full" for key, part in parts.items() if hasattr(part, "view")})
+    return replace(context, recipe=recipe)
+
+
+def describe(context: Context, cohort: Cohort) -> Described:
+    training = (cohort.cases["fold"] >= 0).to_numpy()
+    cases = cohort.cases[training].reset_index(drop=True)
+    leaky = context.recipe.split.by == "image"
+    columns = {
+        "group": cases["image" if leaky else "group"].to_numpy(object),
+        "fold": cases["fold"].to_numpy(np.int64),
+        "has_mask": cases["mask_path"].notna().to_numpy(),
+    }
+    if context.segmenter:
+        columns["lent"] = known_to(context.segmenter[0], cohort.fingerprints[training])
+    rows = Rows(cases["row"].to_numpy(), (cohort.store,), columns)
+
+    trunks = export_trunks(context)
+    outliner = make_outliner(context, rows, trunks)
+    segmented = segment_pass(outliner.entry, trunks, rows, context.cache)
+    run_passes("Outlining and describing", [segmented], context.cache, context.executor)
+    rows = rows.with_stores([stored([segmented], ["mask", "texture", *(f"features/{name}" for name in trunks)])])
+
+    texture, patients = rows.take(["texture"])["texture"], patients_of(cases)
+    side = SideEncoder.fit(texture, patients, context.recipe.metadata)
+    labels = pd.Index(cohort.classes).get_indexer(cases["label"]).astype(np.int64)
+    bare = side.metadata([Patient()]).repeat(len(cases), axis=0)
+    rows = rows.with_columns(side_columns(side, texture, patients) | {"label": labels, "bare_metadata": bare})
+    return Described(cases, rows, trunks, outliner, side)
+
+
+def fit_members(context: Context, described: Described, classes: int) -> Fitted:
+    parts: dict[str, Part] = dict(context.recipe.members)
+    members = cross_validate(context, "members × folds", parts, described.rows, classes)
+    method = context.recipe.vote.method
+    if method == "weighted" and np.bincount(described.rows.columns["label"]).min() < FEWEST_FOR_A_SEARCH:
+        say(f"A class has fewer than {FEWEST_FOR_A_SEARCH} training images, so the members get equal votes.")
+        method = "majority"
+    return Fitted(described, members, method, fit_vote(context, members, described.rows, classes, method))

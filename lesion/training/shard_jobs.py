@@ -1,0 +1,103 @@
+"""Steps that run exported graphs over rows, a shard at a time, through the same stages as prediction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lesion import storage
+from lesion.arrays import Batch, concatenate, spans
+from lesion.cache import Shards, Step, write_shard
+from lesion.inference.manifest import MemberEntry, SegmenterEntry, TrunkEntry
+from lesion.inference.members import declared_columns, run_member
+from lesion.inference.runtime import Compute, Runtime
+from lesion.inference.stages import Segment, run_trunk
+from lesion.training.executor import Executor
+from lesion.training.prepare import SHARD_ROWS
+from lesion.training.rows import Rows
+
+Transform = Callable[[Batch], Batch]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One transform over some rows. `make` builds it on a worker."""
+
+    step: Step
+    rows: Rows
+    reads: frozenset[str]
+    make: Callable[[Runtime], Transform]
+
+    def parts(self) -> list[tuple[str, slice]]:
+        numbered = enumerate(spans(len(self.rows), SHARD_ROWS))
+        return [(self.step.file(f"{number:05}.safetensors"), part) for number, part in numbered]
+
+
+def stored(passes: Sequence[Pass], columns: Sequence[str]) -> Shards:
+    return Shards([(file, one.rows.ids[part]) for one in passes for file, part in one.parts()], columns)
+
+
+class _RunPasses:
+    def __init__(self, passes: Sequence[Pass], cache: str) -> None:
+        self.passes, self.cache = passes, cache
+        self._loaded: dict[int, Transform] = {}
+
+    def __call__(self, item: tuple[int, str, slice], compute: Compute) -> None:
+        number, file, part = item
+        one = self.passes[number]
+        if number not in self._loaded:  # Keeps one pass's graphs in memory at a time.
+            self._loaded = {number: one.make(Runtime(self.cache, compute))}
+        rows = one.rows.subset(part)
+        write_shard(file, concatenate([self._loaded[number](rows.take(one.reads, s)) for s in spans(len(rows), 32)]))
+
+
+def run_passes(title: str, passes: Sequence[Pass], cache: str, executor: Executor) -> None:
+    """Shards that an interrupted run finished are kept."""
+    pending = [one for one in passes if not one.step.done]
+    items = [(n, file, part) for n, one in enumerate(pending) for file, part in one.parts() if not storage.exists(file)]
+    if items:
+        list(executor.map(title, _RunPasses(pending, cache), items, [part.stop - part.start for *_, part in items]))
+    for one in pending:
+        one.step.commit()
+
+
+def _tokens(trunk: TrunkEntry, runtime: Runtime) -> Transform:
+    return lambda batch: {"tokens": run_trunk(trunk, runtime, batch["pixels"])["tokens"].astype(np.float16)}
+
+
+def token_pass(trunk: TrunkEntry, rows: Rows, cache: str) -> Pass:
+    step = Step.at(cache, "tokens", 1, trunk, rows.key(["pixels"]))
+    return Pass(step, rows, frozenset(["pixels"]), partial(_tokens, trunk))
+
+
+def _segment(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], runtime: Runtime) -> Transform:
+    segment = Segment(segmenter, trunks, trunks, runtime)
+    return lambda batch: segment(batch["pixels"])
+
+
+def segment_pass(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], rows: Rows, cache: str) -> Pass:
+    step = Step.at(cache, "segment", 1, segmenter, trunks, rows.key(["pixels"]))
+    return Pass(step, rows, frozenset(["pixels"]), partial(_segment, segmenter, trunks))
+
+
+# Columns that take another's place for the prediction without metadata.
+_BARE = {"metadata": "bare_metadata", "member_probabilities": "bare_member_probabilities"}
+
+
+def _held_out(entry: MemberEntry, runtime: Runtime) -> Transform:
+    def predict(batch: Batch) -> Batch:
+        outputs = run_member(entry, runtime, batch)
+        bare = {name: batch[other] for name, other in _BARE.items() if other in batch}
+        without = run_member(entry, runtime, batch | bare) if bare else outputs
+        columns = {"probabilities": outputs["probabilities"], "bare_probabilities": without["probabilities"]}
+        return columns | ({"member_masks": outputs["mask"]} if entry.gives_mask else {})
+
+    return predict
+
+
+def held_out_pass(entry: MemberEntry, rows: Rows, cache: str) -> Pass:
+    reads = declared_columns(entry.inputs)
+    reads |= {_BARE[name] for name in reads & _BARE.keys()}
+    step = Step.at(cache, "held-out", 1, entry, rows.key(reads))
+    return Pass(step, rows.without_labels(), frozenset(reads), partial(_held_out, entry))

@@ -1,0 +1,1 @@
+"""Ray drivers and the command line."""

@@ -1,0 +1,45 @@
+"""Refit a model's calibration and thresholds on a clinic's own cases."""
+
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands.data_flags import add_data_flags, data_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder, or the run that holds one")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="labelled cases that the model has not seen")
+    parser.add_argument("--out", required=True, metavar="MODEL2", help="a new folder for the calibrated model")
+    parser.add_argument(
+        "--sensitivity", type=float, help="the share of malignant cases to refer (default: the model's)"
+    )
+    parser.add_argument("--coverage", type=float, help="how often `plausible` holds the truth (default: the model's)")
+    add_data_flags(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from lesion import storage
+    from lesion.data.labels import for_model
+    from lesion.data.reader import read_cases
+    from lesion.errors import LesionError
+    from lesion.evaluation.held_out import calibrate
+    from lesion.inference.manifest import read_manifest
+    from ray_jobs.mappers import mapper_for
+
+    folder, manifest = read_manifest(arguments.model)
+    out, options = storage.absolute(arguments.out), data_options(arguments)
+    if storage.exists(out) and (not storage.is_folder(out) or storage.list_files(out)):
+        raise LesionError(f"{out} exists already. Choose a new folder for --out.")
+    rates = {name: rate for name in ("sensitivity", "coverage") if (rate := getattr(arguments, name)) is not None}
+    for name in (name for name, rate in rates.items() if not 0 < rate < 1):
+        raise LesionError(f"--{name} is a share between 0 and 1, such as 0.95.")
+    targets = manifest.calibration.targets.model_copy(update=rates)
+    labelled = for_model(read_cases(arguments.data, options), manifest, options)
+    with mapper_for(len(labelled.cases)) as mapper:
+        scored = calibrate(folder, labelled, out, targets, mapper, options.skip_bad)
+    malignant = int(scored.cases["label"].isin(manifest.malignant).sum())
+    print(f"Calibrated on {len(scored.cases):,} images, {malignant:,} of them malignant.")
+    if read_manifest(out)[1].calibration.with_metadata.refer_threshold == 0:
+        print(
+            f"Too few are malignant to promise a sensitivity of {targets.sensitivity:.0%}, so every case is referred."
+        )
+    print(f"Check it on other cases with `lesion evaluate`.\nModel: {out}")

@@ -1,0 +1,35 @@
+"""A whole small run and its report; with no DATA, on drawn images."""
+
+from argparse import ArgumentParser, Namespace
+from itertools import count
+from pathlib import Path
+
+from ray_jobs.commands import train
+from ray_jobs.commands.training_flags import add_training_flags
+
+DRAWN = "These images are drawn, not photographs: the scores say nothing about skin."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", nargs="*", metavar="DATA", help="a folder or table; a sample of it is used")
+    parser.add_argument("--out", metavar="RUN", help="default: runs/demo, or the next free runs/demo-N")
+    add_training_flags(parser)
+    parser.set_defaults(recipe="smoke")
+
+
+def run(arguments: Namespace) -> None:
+    from lesion import storage
+    from lesion.data.drawn import draw_data_set
+    from lesion.training.run import RunFolder
+
+    if not arguments.out:
+        names = ("runs/demo" + (f"-{number}" if number > 1 else "") for number in count(1))
+        arguments.out = next(name for name in names if arguments.overwrite or not Path(name, "metrics.json").exists())
+    drawn = not arguments.data
+    if drawn:
+        folder = RunFolder(arguments.out, arguments.overwrite)
+        storage.publish(folder.file("drawn-images"), draw_data_set())
+        arguments.data = [folder.file("drawn-images")]
+    train.run(arguments)
+    if drawn:
+        print(DRAWN)

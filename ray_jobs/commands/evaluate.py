@@ -1,0 +1,32 @@
+"""Score a model on labelled cases that it has not seen."""
+
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands.data_flags import add_data_flags, data_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a model folder, or the run that holds one")
+    parser.add_argument("data", nargs="+", metavar="DATA", help="a folder as it was downloaded, or a table")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the folder for metrics.json and the report")
+    add_data_flags(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from lesion import storage
+    from lesion.data.labels import for_model
+    from lesion.data.reader import read_cases
+    from lesion.errors import LesionError
+    from lesion.evaluation.held_out import evaluate
+    from lesion.evaluation.report import headline
+    from lesion.inference.manifest import read_manifest
+    from ray_jobs.mappers import mapper_for
+
+    folder, manifest = read_manifest(arguments.model)
+    out, options = storage.absolute(arguments.out), data_options(arguments)
+    if storage.exists(storage.join(out, "run.json")):
+        raise LesionError(f"{out} is a run, whose own report would be lost. Choose another --out.")
+    labelled = for_model(read_cases(arguments.data, options), manifest, options)
+    with mapper_for(len(labelled.cases)) as mapper:
+        metrics = evaluate(folder, labelled, out, mapper, options.skip_bad)
+    print(f"{headline(metrics)}\nReport: {storage.join(out, 'report.html')}")

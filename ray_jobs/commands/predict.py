@@ -1,0 +1,46 @@
+"""Diagnose images: a row an image, as CSV."""
+
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands.data_flags import add_data_flags, data_options
+from ray_jobs.commands.prevalence_flag import add_prevalence_flag
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model folder, or the run that holds one")
+    add("inputs", nargs="+", metavar="INPUT", help="image files, folders or tables")
+    add("--out", metavar="FILE", help="a CSV file (default: standard output)")
+    add("--masks", metavar="DIR", help="write each outline there, as ID_segmentation.png")
+    add("--age", help="in years, for images whose table gives none")
+    add("--sex", help="female or male, likewise")
+    add("--site", help="the body site, such as back, likewise")
+    add("--format", choices=("table", "isic"), default="table", help="isic: the vote's scores, for ISIC's scorer")
+    add("--by-lesion", action="store_true", help="give the photographs of one lesion their combined answer")
+    add("--details", action="store_true", help="add each member's vote and the texture values")
+    add_prevalence_flag(parser)
+    add_data_flags(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from lesion.data.patient import parse_patient
+    from lesion.data.reader import read_cases
+    from lesion.inference.batch import BatchPrediction
+    from lesion.progress import say
+    from ray_jobs.mappers import mapper_for
+
+    job = BatchPrediction(
+        arguments.model,
+        parse_patient(arguments.age, arguments.sex, arguments.site),
+        arguments.prevalence,
+        arguments.masks,
+        isic=arguments.format == "isic",
+        details=arguments.details,
+        by_lesion=arguments.by_lesion,
+    )
+    cases = read_cases(arguments.inputs, data_options(arguments))
+    with mapper_for(len(cases)) as mapper:
+        failed = job.write(cases, arguments.out, mapper)
+    if failed:
+        say(f"{failed:,} of {len(cases):,} images have no answer.")
+    return 1 if failed else 0

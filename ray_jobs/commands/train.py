@@ -1,0 +1,21 @@
+"""Train a model, and report how well it does."""
+
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands.training_flags import add_training_flags, training_session
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help="a folder as it was downloaded, or a table")
+    parser.add_argument("--out", required=True, metavar="RUN", help="the folder for the model and its report")
+    add_training_flags(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from lesion.evaluation.report import headline
+    from lesion.training.run import RunFolder, train
+
+    folder = RunFolder(arguments.out, arguments.overwrite)
+    with training_session(arguments, folder) as (context, labelled):
+        metrics = train(context, labelled, folder, arguments.skip_bad)
+    print(f"{headline(metrics)}\nModel:  {folder.file('model')}\nReport: {folder.file('report.html')}")

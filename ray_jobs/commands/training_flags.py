@@ -1,0 +1,63 @@
+"""What `train`, `demo` and `tune` share: their flags, and setting a run up."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ray_jobs.commands.data_flags import add_data_flags, data_options
+
+if TYPE_CHECKING:
+    from lesion.data.labels import Labelled
+    from lesion.training.context import Context
+    from lesion.training.run import RunFolder
+
+
+def add_training_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--recipe", metavar="NAME|FILE", help="laptop, gpu, texture-fusion, stacked-masks, smoke, or a YAML file")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting of the recipe")
+    add("--cache", metavar="DIR", help="where steps are cached; runs can share it (default: cache/ in the output)")
+    add("--weights", metavar="DIR", help="pretrained weights from `lesion download weights`, for use with no network")
+    add("--segmenter", metavar="MODEL", help="outline lesions with this model, as data without masks needs")
+    add("--from", dest="start", metavar="MODEL", help="start from this model; the classes may differ")
+    add("--overwrite", action="store_true", help="replace the results that the output folder holds")
+    add_data_flags(parser)
+
+
+@contextmanager
+def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tuple["Context", "Labelled"]]:
+    """Checks all that it can before Ray starts."""
+    from lesion import storage
+    from lesion.data.labels import for_training
+    from lesion.data.reader import read_cases
+    from lesion.inference.manifest import read_manifest
+    from lesion.progress import say
+    from lesion.recipes.loading import change_recipe, load_recipe, parse_changes
+    from lesion.recipes.schema import Recipe
+    from lesion.training.context import Context
+    from ray_jobs.cluster import ray_session
+
+    changes, options = parse_changes(arguments.set), data_options(arguments)
+    segmenter, start = (read_manifest(model) if model else None for model in (arguments.segmenter, arguments.start))
+    recipe: Recipe | None = None
+    if name := arguments.recipe or folder.chosen_recipe:
+        recipe = load_recipe(name, changes)
+    elif start:
+        recipe = change_recipe(Recipe.model_validate(start[1].recipe | {"sample": None}), changes)
+    cases = read_cases(arguments.data, options)
+    labelled = for_training(cases, recipe, options) if recipe else None
+
+    with ray_session():
+        from ray_jobs.capacity import Capacity
+        from ray_jobs.executor import RayExecutor
+
+        if not (recipe and labelled):
+            name = "gpu" if Capacity.measure().gpus else "laptop"
+            recipe = load_recipe(name, changes)
+            labelled = for_training(cases, recipe, options)
+            folder.record(default_recipe=name)
+        say(f"Recipe: {recipe.name}")
+        cache = storage.absolute(arguments.cache or folder.file("cache"))
+        weights = arguments.weights and storage.absolute(arguments.weights)
+        yield Context(recipe, cache, RayExecutor.for_training(recipe, cache), weights, segmenter, start), labelled

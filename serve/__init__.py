@@ -1,0 +1,1 @@
+"""The Ray Serve graph, its HTTP API and its page."""

@@ -1,0 +1,62 @@
+"""The pipeline in this process, for tests that are about the method and not about Ray."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from lesion.data.cases import DataOptions
+from lesion.data.labels import for_training
+from lesion.data.reader import read_cases
+from lesion.inference.runtime import Compute
+from lesion.recipes.loading import load_recipe
+from lesion.training.context import Context
+from lesion.training.run import RunFolder, train
+
+TINY = str(Path(__file__).with_name("tiny.yaml"))
+
+
+class SerialExecutor:
+    workers_per_fit = 1
+    compute = Compute(threads=1)
+
+    def __init__(self):
+        self.fitted = []
+
+    def map(self, title, job, items, sizes, uses_graphs=True):
+        return (job(item, self.compute) for item in items)
+
+    def fit(self, title, fits):
+        for fit in fits:
+            self.fitted.append(fit)
+            fit.run(self.compute)
+
+    def search(self, title, trial, trials):
+        for number in range(trials):
+            trial(number)
+
+
+def set_up(data, cache, changes=None, recipe=TINY, options=None, **context):
+    """A context and its labelled cases."""
+    recipe, options = load_recipe(recipe, changes), options or DataOptions()
+    labelled = for_training(read_cases([str(data)], options), recipe, options)
+    return Context(recipe, str(cache), SerialExecutor(), **context), labelled
+
+
+def train_here(data, out, changes=None, cache=None, **settings):
+    context, labelled = set_up(data, cache or Path(out, "cache"), changes, **settings)
+    train(context, labelled, RunFolder(str(out)))
+    return Path(out)
+
+
+def lesion_command(*arguments):
+    return [sys.executable, "-m", "ray_jobs", *map(str, arguments)]
+
+
+def run_lesion(*arguments, status=0, env=None, timeout=600):
+    """The command line, as a user runs it."""
+    done = subprocess.run(
+        lesion_command(*arguments), capture_output=True, text=True, env=os.environ | (env or {}), timeout=timeout
+    )
+    assert done.returncode == status, done.stderr
+    return done
