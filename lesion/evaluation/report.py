@@ -1,51 +1,78 @@
-"""`metrics.json` and `report.html`."""
+"""`metrics.json`, `report.html` and `cases.html`. docs/report.md explains them."""
 
-import html
 import json
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
 
-import numpy as np
-import pandas as pd
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lesion import storage
-from lesion.evaluation.scored import Scored
+from lesion.evaluation.gallery import gallery
+from lesion.evaluation.sections import Section
+from lesion.evaluation.statistics import Metrics
+from lesion.evaluation.study import Study, describe_data, describe_model
+from lesion.evaluation.summary import LEAKY, SECTION_NAMES, cautions, headline
+from lesion.inference.manifest import Manifest, read_manifest
+
+__all__ = ["Study", "headline", "measure", "render_report", "write_report"]
+
+FORMAT_VERSION = 1
+CLASS_NAMES = {
+    "AK": "actinic keratosis",
+    "AKIEC": "actinic keratosis or intraepithelial carcinoma",
+    "BCC": "basal cell carcinoma",
+    "BKL": "benign keratosis",
+    "DF": "dermatofibroma",
+    "MEL": "melanoma",
+    "NV": "melanocytic nevus",
+    "SCC": "squamous cell carcinoma",
+    "VASC": "vascular lesion",
+}
 
 
-@dataclass(frozen=True)
-class Study:
-    """All that a report is made from."""
-
-    model: str  # its folder
-    cases: pd.DataFrame
-    left_out: dict[str, int]  # reason → images
-    out_of_fold: Scored | None = None
-    test: Scored | None = None  # through the exported model: a run's test rows, or the data given to `evaluate`
-    histories: dict[str, list[list[dict[str, float]]]] = field(default_factory=dict)  # network → folds → epochs
-    seconds: float | None = None
-
-
-def _scores(scored: Scored) -> dict[str, Any]:
-    def recall(vote: np.ndarray) -> float:
-        return float(np.mean([(vote.argmax(1) == c)[scored.labels == c].mean() for c in np.unique(scored.labels)]))
-
-    return {
-        "images": len(scored.labels),
-        "balanced_accuracy": recall(scored.answers["vote"]),
-        "models": {name: {"balanced_accuracy": recall(p)} for name, p in (scored.members | scored.votes).items()},
-        "masks": {n: {"iou": float(np.nanmean(o[:, 0] / o[:, :3].sum(1)))} for n, o in scored.overlaps.items()},
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("lesion.evaluation")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.globals |= {"LEAKY": LEAKY, "SECTION_NAMES": SECTION_NAMES, "CLASS_NAMES": CLASS_NAMES}
+    pages.filters |= {
+        "thousands": "{:,}".format,
+        "yaml": lambda value: yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None),
     }
+    return pages
 
 
-def write_report(folder: str, study: Study) -> dict[str, Any]:
-    sections = {name: _scores(s) for name, s in (("out_of_fold", study.out_of_fold), ("test", study.test)) if s}
-    metrics = {"balanced_accuracy": [*sections.values()][-1]["balanced_accuracy"], **sections}
-    text = json.dumps(metrics, indent=1)
-    storage.write_bytes(storage.join(folder, "metrics.json"), text.encode())
-    storage.write_bytes(storage.join(folder, "report.html"), f"<pre>{html.escape(text)}</pre>".encode())
+def measure(study: Study, manifest: Manifest) -> Metrics:
+    sections = {name: Section(scored, manifest).metrics() for name, scored in study.sections.items()}
+    scored_on, main = next(iter(sections.items()))
+    refer = main["with_metadata"]["refer"]
+    metrics = {
+        "format_version": FORMAT_VERSION,
+        "balanced_accuracy": main["balanced_accuracy"],
+        "balanced_accuracy_interval": main["balanced_accuracy_interval"],
+        "scored_on": scored_on,
+        "leaky": manifest.leaky,
+        "thresholds_verified": scored_on == "test" and (not refer or refer["malignant"] > 0),
+        "cautions": [],
+        "seconds": study.seconds,
+        "data": describe_data(study, manifest),
+        **sections,
+        "model": describe_model(study, manifest),
+    }
+    return metrics | {"cautions": cautions(metrics)}
+
+
+def render_report(metrics: Metrics) -> str:
+    """The page sees only the metrics, so it can show no number that they lack, and nothing of any one case."""
+    return _templates().get_template("report.html").render(metrics=metrics)
+
+
+def write_report(folder: str, study: Study) -> Metrics:
+    model, manifest = read_manifest(study.model)
+    metrics = measure(study, manifest)
+    storage.write_bytes(storage.join(folder, "metrics.json"), json.dumps(metrics, indent=1, allow_nan=False).encode())
+    storage.write_bytes(storage.join(folder, "report.html"), render_report(metrics).encode())
+    pictures = gallery(model, manifest, study.sections[metrics["scored_on"]])
+    cases = _templates().get_template("cases.html").render(metrics=metrics, **pictures)
+    storage.write_bytes(storage.join(folder, "cases.html"), cases.encode())
     return metrics
-
-
-def headline(metrics: dict[str, Any]) -> str:
-    """A few lines for the terminal."""
-    return json.dumps(metrics, indent=1)

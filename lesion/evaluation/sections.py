@@ -1,0 +1,98 @@
+"""Every score of one set of cases: the `out_of_fold` or the `test` section of metrics.json."""
+
+import numpy as np
+
+from lesion.evaluation.answers import answer_scores, referral
+from lesion.evaluation.classification import class_draws, confusion_draws, label_scores, losses, ranking
+from lesion.evaluation.masks import mask_scores, mean_iou
+from lesion.evaluation.scored import Scored
+from lesion.evaluation.statistics import Bootstrap, Metrics, difference_draws, estimates, paired_tests
+from lesion.evaluation.strata import strata
+from lesion.inference.manifest import Manifest
+
+
+class Section:
+    def __init__(self, scored: Scored, manifest: Manifest) -> None:
+        self.scored, self.manifest, self.labels = scored, manifest, scored.labels
+        self.malignant = np.isin(manifest.classes, manifest.malignant)
+        self.cancer, self.prediction = self.malignant[scored.labels], scored.answers["prediction"]
+        self.bootstrap = Bootstrap(scored.cases["group"])
+        self.confusion = confusion_draws(self.bootstrap, self.labels, self.prediction, len(self.malignant))
+
+    def metrics(self) -> Metrics:
+        scored, classes = self.scored, self.manifest.classes
+        informed, bare = (
+            answer_scores(self.bootstrap, self.labels, answers, classes, self.malignant)
+            for answers in (scored.answers, scored.bare_answers)
+        )
+        risk, refused = informed["malignant"] or {}, scored.refused
+        return {
+            "images": len(self.labels),
+            "groups": scored.cases["group"].nunique(),
+            "images_with_metadata": int(scored.cases[["age", "sex", "site"]].notna().any(axis=1).sum()),
+            **label_scores(self.confusion, self.malignant),
+            "malignant_auc": risk.get("auc"),
+            "malignant_auc_interval": risk.get("auc_interval"),
+            "refused": None if refused is None else int(refused.sum()),
+            "refused_malignant": None if refused is None else int(refused[self.cancer].sum()),
+            "confusion": self.confusion[0].astype(int).tolist(),
+            "classes": self._classes(),
+            "with_metadata": informed,
+            "without_metadata": bare,
+            "models": {name: self._model(name, own) for name, own in (scored.votes | scored.members).items()},
+            "masks": mask_scores(self.bootstrap, scored.overlaps),
+            "subgroups": {
+                factor: {value: self._subgroup(rows) for value, rows in values.items()}
+                for factor, values in strata(scored.cases).items()
+            },
+        }
+
+    def _classes(self) -> Metrics:
+        each, found = class_draws(self.confusion), dict.fromkeys(self.manifest.classes)
+        for c in np.unique(self.labels):
+            own = self.labels == c
+            found[self.manifest.classes[c]] = (
+                {"images": int(own.sum())}
+                | estimates(**{score: draws[:, c] for score, draws in each.items()})
+                | ranking(self.bootstrap, own, self.scored.answers["probabilities"][:, c])
+                | self._iou(own)
+            )
+        return found
+
+    def _model(self, name: str, probabilities: np.ndarray) -> Metrics:
+        prediction, member = probabilities.argmax(axis=1), self.manifest.members.get(name)
+        confusion = confusion_draws(self.bootstrap, self.labels, prediction, len(self.malignant))
+        is_ensemble = name == self.manifest.vote
+        role = "ensemble" if is_ensemble else "vote" if not member else "baseline" if member.baseline else "member"
+        return {
+            "role": role,
+            **label_scores(confusion, self.malignant),
+            **losses(self.labels, probabilities),
+            "malignant": ranking(self.bootstrap, self.cancer, probabilities[:, self.malignant].sum(axis=1)),
+            "confusion": confusion[0].astype(int).tolist(),
+            "against_ensemble": None if is_ensemble else self._against_ensemble(prediction),
+        }
+
+    def _against_ensemble(self, prediction: np.ndarray) -> Metrics:
+        """The ensemble is the first of the pair. The tests assume independent cases, so they get one image a group."""
+        single = ~self.scored.cases["group"].duplicated().to_numpy()
+        gain = difference_draws(self.bootstrap, self.labels, self.prediction, prediction)
+        return estimates(gain=gain) | paired_tests(
+            *((own == self.labels)[single] for own in (self.prediction, prediction))
+        )
+
+    def _subgroup(self, rows: np.ndarray) -> Metrics:
+        own, labels, referred = self.bootstrap.subset(rows), self.labels[rows], self.scored.answers.get("refer")
+        confusion = confusion_draws(own, labels, self.prediction[rows], len(self.malignant))
+        return {
+            "images": len(labels),
+            "classes_present": len(np.unique(labels)),
+            **label_scores(confusion, self.malignant),
+            "refer": None if referred is None else referral(own, self.cancer[rows], referred[rows]),
+            **self._iou(rows),
+        }
+
+    def _iou(self, rows: np.ndarray) -> Metrics:
+        if "final" not in self.scored.overlaps:
+            return {"iou": None, "iou_interval": None}
+        return mean_iou(self.bootstrap.subset(rows), self.scored.overlaps["final"][rows])

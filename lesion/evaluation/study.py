@@ -1,0 +1,100 @@
+"""What a report is made from, and its account of the data and the model."""
+
+import math
+import platform
+import re
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lesion.evaluation.scored import Scored
+from lesion.evaluation.statistics import Metrics
+from lesion.evaluation.strata import strata
+from lesion.inference.manifest import Manifest
+
+_LIBRARIES = ("lesion", "numpy", "openvino", "ray", "scikit-learn", "scipy", "timm", "torch")
+
+
+@dataclass(frozen=True)
+class Study:
+    model: str  # its folder
+    cases: pd.DataFrame
+    left_out: dict[str, int]  # reason → images
+    out_of_fold: Scored | None = None
+    test: Scored | None = None  # through the exported model: a run's test rows, or the data given to `evaluate`
+    histories: dict[str, list[list[dict[str, float]]]] = field(default_factory=dict)  # network → folds → epochs
+    seconds: float | None = None
+
+    @property
+    def sections(self) -> dict[str, Scored]:
+        """The one that the headline rests on comes first."""
+        return {name: scored for name, scored in (("test", self.test), ("out_of_fold", self.out_of_fold)) if scored}
+
+
+def describe_data(study: Study, manifest: Manifest) -> Metrics:
+    cases = study.cases
+    folds = cases["fold"].to_numpy() if study.out_of_fold else np.full(len(cases), -1)
+    parts = {f"fold {fold}": folds == fold for fold in np.unique(folds[folds >= 0])}
+    parts |= {"test": folds < 0} if study.test else {}
+    classes = {name: (cases["label"] == name).to_numpy() for name in manifest.classes}
+    return {
+        "images": len(cases),
+        "groups": cases["group"].nunique(),
+        "masks": int(cases["mask_path"].notna().sum()),
+        "left_out": {reason: int(count) for reason, count in study.left_out.items() if count},
+        "split": {
+            part: {
+                "images": int(rows.sum()),
+                "groups": cases["group"][rows].nunique(),
+                "classes": {name: int(own[rows].sum()) for name, own in classes.items()},
+            }
+            for part, rows in parts.items()
+        },
+        "counts": {
+            factor: {value: int(rows.sum()) for value, rows in values.items()}
+            for factor, values in ({"class": classes} | strata(cases)).items()
+        },
+    }
+
+
+def _borderline(manifest: Manifest) -> str | None:
+    """What actinic keratoses count as, if the model can meet any."""
+    if own := {"AK", "AKIEC"} & set(manifest.classes):
+        return "malignant" if own & set(manifest.malignant) else "benign"
+    data = manifest.recipe["data"]
+    return data["borderline"] if data["target"] == "malignant" else None
+
+
+def _shareable(value: Any) -> Any:
+    """Strict JSON, with each path cut down to its last name."""
+    if isinstance(value, dict):
+        return {key: _shareable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_shareable(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"(^|(?<=:))[/~.].*[/\\](?=.)", "…/", value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def describe_model(study: Study, manifest: Manifest) -> Metrics:
+    calibration = manifest.calibration
+    return {
+        "classes": manifest.classes,
+        "malignant": manifest.malignant,
+        "borderline": _borderline(manifest),
+        "grouping": manifest.grouping,
+        "vote": manifest.vote,
+        "weights": {name: member.weight for name, member in manifest.members.items() if not member.baseline},
+        "targets": calibration.targets.model_dump(),
+        "refer_threshold": {
+            "with_metadata": calibration.with_metadata.refer_threshold,
+            "without_metadata": calibration.without_metadata.refer_threshold,
+        },
+        "trained_with": manifest.lesion_version,
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "recipe": _shareable(manifest.recipe),
+        "learning_curves": _shareable(study.histories),
+    }

@@ -1,0 +1,67 @@
+"""What a reader must know, in words. The terminal and the report say the same."""
+
+from lesion.evaluation.statistics import Metrics
+
+LEAKY = "LEAKY: split by image, so photographs of one lesion lie on both sides and the scores are optimistic."
+SECTION_NAMES = {"test": "test images", "out_of_fold": "out-of-fold images"}
+FEW_IMAGES = 20
+
+
+def _score(scores: Metrics, name: str) -> str:
+    low, high = scores[f"{name}_interval"]
+    return f"{scores[name]:.3f} (95% interval {low:.3f} to {high:.3f})"
+
+
+def findings(metrics: Metrics) -> list[str]:
+    main = metrics[metrics["scored_on"]]
+    lines = [
+        f"Balanced accuracy {_score(section, 'balanced_accuracy')} on {section['images']:,} {words}."
+        for name, words in SECTION_NAMES.items()
+        if (section := metrics.get(name))
+    ]
+    words, refer = SECTION_NAMES[metrics["scored_on"]], main["with_metadata"]["refer"]
+    if refer and refer["malignant"]:
+        lines.append(
+            f"Cancers missed: {refer['missed']:,} of {refer['malignant']:,} malignant {words} were not referred; "
+            f"sensitivity {_score(refer, 'sensitivity')}."
+        )
+    if refer and refer["benign"]:
+        lines.append(
+            f"False alarms: {refer['benign_referred']:,} of {refer['benign']:,} benign {words} were referred; "
+            f"specificity {_score(refer, 'specificity')}."
+        )
+    if mask := main["masks"].get("final"):
+        lines.append(f"Outline IoU {_score(mask, 'iou')} on {mask['images']:,} {words}.")
+    return lines
+
+
+def cautions(metrics: Metrics) -> list[str]:
+    """What limits these scores in particular."""
+    model, main, words = metrics["model"], metrics[metrics["scored_on"]], SECTION_NAMES[metrics["scored_on"]]
+    refer, target = main["with_metadata"]["refer"], model["targets"]["sensitivity"]
+    absent = [name for name, scores in main["classes"].items() if not scores]
+    few = [f"{name} ({own['images']})" for name, own in main["classes"].items() if own and own["images"] < FEW_IMAGES]
+    lines = [LEAKY] if metrics["leaky"] else []
+    if "test" not in metrics:
+        lines.append("There are no test images, so the calibration and the thresholds are unverified.")
+    elif not metrics["thresholds_verified"]:
+        lines.append("No test image is malignant, so the threshold for referral is unverified.")
+    if model["refer_threshold"]["with_metadata"] == 0:
+        lines.append("There were too few malignant cases to set a threshold, so the model refers every image.")
+    if refer and refer["malignant"] and refer["sensitivity_interval"][1] < target:
+        lines.append(f"Referral falls short of the sensitivity of {target:g} that its threshold was set for.")
+    if absent:
+        lines.append(f"Absent from the {words}, and so from the balanced accuracy: {', '.join(absent)}.")
+    if few:
+        lines.append(f"Fewer than {FEW_IMAGES} {words}, so their scores are rough: {', '.join(few)}.")
+    if main["refused"]:
+        lines.append(
+            f"In use, {main['refused']:,} of the {words} ({main['refused_malignant']:,} malignant) would be refused "
+            "and get no diagnosis. They are scored here like the rest."
+        )
+    return lines
+
+
+def headline(metrics: Metrics) -> str:
+    """A few lines for the terminal."""
+    return "\n".join([*findings(metrics), *metrics["cautions"]])
