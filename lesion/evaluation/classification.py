@@ -22,7 +22,7 @@ def class_draws(confusion: np.ndarray) -> Batch:
     return {
         "recall": recall,
         "precision": precision,
-        "specificity": 1 - ratio(called - right, others),
+        "specificity": np.clip(1 - ratio(called - right, others), 0, 1),
         "f1": ratio(2 * right, true + called),
         "omission": 1 - recall,
         "commission": 1 - precision,

@@ -38,7 +38,7 @@ def choose_rows(scored: Scored, malignant: np.ndarray) -> dict[str, list[int]]:
     if "final" in scored.overlaps:
         overlap = iou(scored.overlaps["final"])
         chosen |= {"best": lowest(-overlap, overlap >= 0, 4), "worst": lowest(overlap, overlap >= 0, 4)}
-    return chosen | {"steps": np.unique(labels, return_index=True)[1][:4].tolist()}
+    return chosen | {"examples": np.unique(labels, return_index=True)[1][:3].tolist()}
 
 
 def _address(pixels: np.ndarray) -> str:
@@ -117,9 +117,11 @@ def gallery(folder: str, manifest: Manifest, scored: Scored) -> dict[str, Any]:
         cases[row] = _caption(scored, manifest.classes, row) | {"shown": None}
         with suppress(ImageError):  # A file that has gone since it was scored must not cost the run its report.
             cases[row]["shown"] = _show(stages, *files[row])
-    first = next((row for row in chosen["steps"] if cases[row]["shown"]), None)
+    hair = {row: case["shown"].image.hair.sum() for row, case in cases.items() if case["shown"]}
+    hairiest = sorted(hair, key=hair.__getitem__)[-1:]
+    strips = [row for row in dict.fromkeys(chosen["examples"] + hairiest) if row in hair]
     return {
         "cases": {name: [cases[row] for row in rows] for name, rows in chosen.items()},
-        "maps": [] if first is None else _feature_maps(stages, scored, first, cases[first]["shown"].image),
-        "mapped": None if first is None else cases[first],
+        "strips": [cases[row] for row in strips],
+        "maps": _feature_maps(stages, scored, strips[0], cases[strips[0]]["shown"].image) if strips else [],
     }

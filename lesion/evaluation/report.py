@@ -33,7 +33,7 @@ CLASS_NAMES = {
 @cache
 def _templates() -> Environment:
     loader = PackageLoader("lesion.evaluation")
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, lstrip_blocks=True)
     pages.globals |= {"LEAKY": LEAKY, "SECTION_NAMES": SECTION_NAMES, "CLASS_NAMES": CLASS_NAMES}
     pages.filters |= {
         "thousands": "{:,}".format,

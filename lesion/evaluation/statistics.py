@@ -9,6 +9,7 @@ A score's draws lie along the first axis: the score itself, `DRAWS` plain draws,
 """
 
 from copy import copy
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -67,8 +68,15 @@ class Bootstrap:
         return float(np.square(np.bincount(self._groups)).sum() / max(len(self._groups), 1))
 
 
+@cache
+def _gamma_quantiles(shape: float) -> np.ndarray:
+    return stats.gamma.ppf((np.arange(DRAWS) + 0.5) / DRAWS, shape)
+
+
 def _imagined(prior: np.ndarray) -> np.ndarray:
-    return np.random.default_rng(1).standard_gamma(prior, (DRAWS, *prior.shape))
+    """Weights for that many imagined groups. Shuffled quantiles give steadier tails than random draws would."""
+    quantiles = np.stack([_gamma_quantiles(shape) for shape in prior.flat], axis=1)
+    return np.random.default_rng(1).permuted(quantiles, axis=0).reshape(DRAWS, *prior.shape)
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

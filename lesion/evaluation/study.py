@@ -15,6 +15,7 @@ from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.strata import strata
 from lesion.inference.manifest import Manifest
 
+_DRAWN_ID = r"drawn\d+_\d{5}"  # as `draw_data_set` names its images
 _LIBRARIES = ("lesion", "numpy", "openvino", "ray", "scikit-learn", "scipy", "timm", "torch")
 
 
@@ -43,6 +44,7 @@ def describe_data(study: Study, manifest: Manifest) -> Metrics:
     return {
         "images": len(cases),
         "groups": cases["group"].nunique(),
+        "drawn": bool(cases["image"].str.fullmatch(_DRAWN_ID).all()),
         "masks": int(cases["mask_path"].notna().sum()),
         "left_out": {reason: int(count) for reason, count in study.left_out.items() if count},
         "split": {

@@ -42,6 +42,8 @@ def cautions(metrics: Metrics) -> list[str]:
     absent = [name for name, scores in main["classes"].items() if not scores]
     few = [f"{name} ({own['images']})" for name, own in main["classes"].items() if own and own["images"] < FEW_IMAGES]
     lines = [LEAKY] if metrics["leaky"] else []
+    if metrics["data"]["drawn"]:
+        lines.append("These images are drawn, not photographs: the scores say nothing about skin.")
     if "test" not in metrics:
         lines.append("There are no test images, so the calibration and the thresholds are unverified.")
     elif not metrics["thresholds_verified"]:

@@ -1,0 +1,65 @@
+"""Scored cases with no model behind them."""
+
+import numpy as np
+import pandas as pd
+
+from lesion.data.cases import COLUMNS
+from lesion.ensemble.calibration import Calibrations
+from lesion.evaluation.scored import Scored
+from lesion.evaluation.study import Study
+from lesion.inference.manifest import Inputs, Manifest, MemberEntry
+from lesion.recipes.schema import Answers, Image
+
+CLASSES = ("AKIEC", "BCC", "MEL", "NV")
+
+
+def guesses(labels, classes, skill, random):
+    odds = np.exp(skill * np.eye(classes)[labels] + random.normal(size=(len(labels), classes)))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def invent(rows=240, classes=CLASSES, malignant=CLASSES[:3], members=2):
+    """A manifest, and cases that it scored. Two images make a group, and the last member is a baseline."""
+    random = np.random.default_rng(0)
+    groups = np.arange(rows) // 2
+    labels = groups % len(classes)
+    cases = pd.DataFrame(
+        {
+            "image": [f"PHOTO{row}" for row in range(rows)],
+            "path": [f"/wards/PHOTO{row}.jpg" for row in range(rows)],
+            "label": np.array(classes)[labels],
+            "patient": [f"PERSON{group}" for group in groups],
+            "age": random.integers(10, 90, rows).astype(float),
+            "sex": random.choice(["female", "male"], rows),
+            "site": random.choice(["back", "face"], rows),
+        }
+    ).reindex(columns=COLUMNS)
+    cases = cases.assign(group=[f"PHOTO{2 * group}" for group in groups], fold=groups % 3)
+    given = {f"net{n}": guesses(labels, len(classes), 2 - n / members, random) for n in range(members)}
+    votes = {"majority": np.mean(list(given.values()), axis=0), "weighted": guesses(labels, len(classes), 3, random)}
+    bare = guesses(labels, len(classes), 1.5, random)
+    calibration = Calibrations.fit(votes["weighted"], bare, labels, np.isin(classes, malignant), Answers())
+    answers = calibration.with_metadata.answer(votes["weighted"]), calibration.without_metadata.answer(bare)
+    overlaps = {name: random.integers(1, [900, 99, 99, 900], (rows, 4)) * 1.0 for name in ("classical", "segmenter")}
+    entry = MemberEntry(inputs=Inputs(), graphs=[], weight=1 / (members - 1))
+    manifest = Manifest.model_construct(
+        lesion_version="0",
+        classes=list(classes),
+        malignant=list(malignant),
+        grouping="patient",
+        leaky=False,
+        image=Image(),
+        members={name: entry.model_copy(update={"baseline": name == f"net{members - 1}"}) for name in given},
+        vote="weighted",
+        calibration=calibration,
+        recipe={
+            "name": "invented",
+            "data": {"target": "diagnosis", "borderline": "malignant"},
+            "metadata": {"sex": True, "missing": "flag"},
+        },
+    )
+    return manifest, Scored(cases, labels, given, votes, *answers, overlaps | {"final": overlaps["segmenter"]})
+
+
+def evaluation_of(scored, left_out=None):
+    return Study("/wards/model", scored.cases, left_out or {}, test=scored)

@@ -1,0 +1,112 @@
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lesion.evaluation.report import headline, measure, render_report
+from lesion.evaluation.study import Study
+from lesion.evaluation.summary import LEAKY
+from tests.evaluation.invented import evaluation_of, invent
+
+
+def report(study, manifest):
+    """The metrics as they are saved, and the page's text."""
+    metrics = json.loads(json.dumps(measure(study, manifest), allow_nan=False))
+    words = " ".join(re.sub(r"<style>.*?</style>|<[^>]*>", " ", render_report(metrics), flags=re.S).split())
+    assert not re.search(r"\b(nan|inf|None|null)\b", words)
+    return metrics, words
+
+
+def test_the_headline_is_the_test_images_and_the_page_opens_with_it():
+    manifest, scored = invent()
+    test = scored.cases["fold"].to_numpy() == 2
+    cases = scored.cases.assign(fold=np.where(test, -1, scored.cases["fold"]))
+    metrics, words = report(Study("", cases, {"unreadable": 7}, scored.subset(~test), scored.subset(test)), manifest)
+    assert (metrics["scored_on"], metrics["thresholds_verified"]) == ("test", True)
+    assert metrics["balanced_accuracy"] == metrics["test"]["balanced_accuracy"]
+    assert metrics["balanced_accuracy"] != metrics["out_of_fold"]["balanced_accuracy"]
+    assert [part["images"] for part in metrics["data"]["split"].values()] == [80, 80, 80]
+    missed = (~scored.answers["refer"][test & (scored.labels < 3)]).sum()
+    opening = words[: words.index("How to read")]
+    for fact in (
+        "80 test images in 40 groups",
+        f"Cancers missed {missed} of 60",
+        "{:.3f} to {:.3f}".format(*metrics["balanced_accuracy_interval"]),
+        "(AK, AKIEC) count as malignant",
+        "split by patient",
+        "7 (unreadable)",
+        "not a medical device",
+    ):
+        assert fact in opening
+    assert f"Cancers missed: {missed} of 60" in headline(metrics)
+    assert "leaky" not in words.lower()
+
+
+def test_a_leaky_run_without_test_images_says_both_everywhere():
+    manifest, scored = invent(48)
+    metrics, words = report(Study("", scored.cases, {}, scored), manifest.model_copy(update={"leaky": True}))
+    assert (metrics["scored_on"], metrics["leaky"], metrics["thresholds_verified"]) == ("out_of_fold", True, False)
+    for text in (words, headline(metrics)):
+        assert LEAKY in text
+        assert "thresholds are unverified" in text
+        assert "refers every image" in text
+
+
+@pytest.mark.parametrize("present", [[0, 1, 3], [3], [2]])
+def test_an_absent_class_shows_as_absent(present):
+    manifest, scored = invent(48)
+    metrics, words = report(evaluation_of(scored.subset(np.isin(scored.labels, present))), manifest)
+    for c, name in enumerate(manifest.classes):
+        assert (metrics["test"]["classes"][name] is None) == (f"{name} absent" in words) == (c not in present)
+    assert "Absent from the test images" in headline(metrics)
+    assert metrics["thresholds_verified"] == (present != [3])
+    assert (metrics["test"]["malignant_auc"] is None) == (len(present) == 1)
+
+
+def test_one_image_with_no_mask_and_no_metadata_makes_a_report():
+    manifest, scored = invent(48)
+    bare = replace(scored, overlaps={}, cases=scored.cases.assign(age=np.nan, sex=np.nan, site=np.nan))
+    metrics, words = report(evaluation_of(bare.subset(np.arange(48) == 0)), manifest)
+    assert np.ptp(metrics["balanced_accuracy_interval"]) > 0.7
+    assert (metrics["test"]["masks"], metrics["test"]["subgroups"]) == ({}, {})
+    assert "With metadata" not in words
+
+
+def test_a_model_with_no_malignant_class_claims_nothing_about_cancer():
+    manifest, scored = invent(48, ("other", "vascular"), ())
+    metrics, words = report(evaluation_of(scored), manifest)
+    assert metrics["test"]["with_metadata"]["refer"] is None
+    assert metrics["model"]["borderline"] is None
+    assert "says nothing about cancer" in words
+    assert "Cancers missed" not in words + headline(metrics)
+
+
+def test_a_missed_promise_of_sensitivity_is_a_caution():
+    manifest, scored = invent()
+    assert "falls short" not in headline(measure(evaluation_of(scored), manifest))
+    scored.answers["refer"][:120] = False
+    assert "falls short of the sensitivity of 0.95" in headline(measure(evaluation_of(scored), manifest))
+
+
+@pytest.mark.parametrize(
+    ("classes", "malignant", "data", "expected"),
+    [
+        (("AKIEC", "MEL"), ("MEL",), {"target": "diagnosis", "borderline": "benign"}, "benign"),
+        (("benign", "malignant"), ("malignant",), {"target": "malignant", "borderline": "malignant"}, "malignant"),
+    ],
+)
+def test_what_actinic_keratoses_count_as_is_said(classes, malignant, data, expected):
+    manifest, scored = invent(24, classes, malignant)
+    manifest.recipe["data"] = data
+    assert f"(AK, AKIEC) count as {expected}" in report(evaluation_of(scored), manifest)[1]
+
+
+def test_no_id_or_path_reaches_what_is_shared():
+    manifest, scored = invent(48)
+    scored.cases["source"] = ["/wards/skin/clinic-a"] * 24 + ["s3://wards/clinic-b"] * 24
+    manifest.recipe.update(name="/wards/mine.yaml", members={"net": {"backbone": "local-dir:/wards/weights"}})
+    metrics = measure(evaluation_of(scored), manifest)
+    assert set(metrics["test"]["subgroups"]["source"]) == {"clinic-a", "clinic-b"}
+    assert not re.search(r"PHOTO|PERSON|wards|<img|data:image", json.dumps(metrics) + render_report(metrics))
