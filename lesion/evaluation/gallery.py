@@ -112,16 +112,15 @@ def gallery(folder: str, manifest: Manifest, scored: Scored) -> dict[str, Any]:
     """Pictures come from the exported model. Every number is the one that was scored."""
     chosen = choose_rows(scored, np.isin(manifest.classes, manifest.malignant))
     stages = Stages(manifest, Runtime(folder, Compute(), manifest.files))
-    files, cases = files_of(scored.cases), {}
-    for row in set().union(*chosen.values()):
-        cases[row] = _caption(scored, manifest.classes, row) | {"shown": None}
+    files, rows, shown = files_of(scored.cases), set().union(*chosen.values()), {}
+    for row in rows:
         with suppress(ImageError):  # A file that has gone since it was scored must not cost the run its report.
-            cases[row]["shown"] = _show(stages, *files[row])
-    hair = {row: case["shown"].image.hair.sum() for row, case in cases.items() if case["shown"]}
-    hairiest = sorted(hair, key=hair.__getitem__)[-1:]
-    strips = [row for row in dict.fromkeys(chosen["examples"] + hairiest) if row in hair]
+            shown[row] = _show(stages, *files[row])
+    cases = {row: _caption(scored, manifest.classes, row) | {"shown": shown.get(row)} for row in rows}
+    hairiest = sorted(shown, key=lambda row: shown[row].image.hair.sum())[-1:]
+    strips = [row for row in dict.fromkeys(chosen["examples"] + hairiest) if row in shown]
     return {
-        "cases": {name: [cases[row] for row in rows] for name, rows in chosen.items()},
+        "cases": {name: [cases[row] for row in own] for name, own in chosen.items()},
         "strips": [cases[row] for row in strips],
-        "maps": _feature_maps(stages, scored, strips[0], cases[strips[0]]["shown"].image) if strips else [],
+        "maps": _feature_maps(stages, scored, strips[0], shown[strips[0]].image) if strips else [],
     }

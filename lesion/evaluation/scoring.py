@@ -73,7 +73,7 @@ def score_cases(model: str, cases: pd.DataFrame, mapper: Mapper, title: str) -> 
         for prefix in ("members/", "answers/", "bare/", "overlaps/")
     )
     voters = [members[name] for name, member in manifest.members.items() if not member.baseline]
-    votes = {"majority": np.mean(voters, axis=0), manifest.vote: answers["vote"]}
+    votes: Batch = {"majority": np.mean(voters, axis=0), manifest.vote: answers["vote"]}
     labels = pd.Index(manifest.classes).get_indexer(cases["label"])
     overlaps = overlaps if cases["mask_path"].notna().any() else {}
     return Scored(cases.reset_index(drop=True), labels, members, votes, answers, bare, overlaps, columns["refused"])

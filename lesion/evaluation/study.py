@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import lesion
 from lesion.evaluation.scored import Scored
 from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.strata import strata
 from lesion.inference.manifest import Manifest
 
 _DRAWN_ID = r"drawn\d+_\d{5}"  # as `draw_data_set` names its images
-_LIBRARIES = ("lesion", "numpy", "openvino", "ray", "scikit-learn", "scipy", "timm", "torch")
+_LIBRARIES = ("numpy", "openvino", "ray", "scikit-learn", "scipy", "timm", "torch")
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ def describe_model(study: Study, manifest: Manifest) -> Metrics:
             "without_metadata": calibration.without_metadata.refer_threshold,
         },
         "trained_with": manifest.lesion_version,
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
+        "versions": {"lesion": lesion.__version__, "python": platform.python_version()}
+        | {name: version(name) for name in _LIBRARIES},
         "recipe": _shareable(manifest.recipe),
         "learning_curves": _shareable(study.histories),
     }

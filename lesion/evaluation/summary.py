@@ -5,6 +5,7 @@ from lesion.evaluation.statistics import Metrics
 LEAKY = "LEAKY: split by image, so photographs of one lesion lie on both sides and the scores are optimistic."
 SECTION_NAMES = {"test": "test images", "out_of_fold": "out-of-fold images"}
 FEW_IMAGES = 20
+NOTABLE_ERROR = 0.05
 
 
 def _score(scores: Metrics, name: str) -> str:
@@ -35,10 +36,21 @@ def findings(metrics: Metrics) -> list[str]:
     return lines
 
 
+def _broken_promises(answers: Metrics, targets: dict[str, float]) -> list[str]:
+    """Only what chance does not explain."""
+    refer, calibration, lines = answers["refer"], (answers["malignant"] or answers["top_class"])["calibration"], []
+    if refer and refer["malignant"] and refer["sensitivity_interval"][1] < targets["sensitivity"]:
+        lines.append(f"Referral falls short of the sensitivity of {targets['sensitivity']:g} that it was set for.")
+    if answers["plausible"]["coverage_interval"][1] < targets["coverage"]:
+        lines.append(f"The plausible sets hold the truth less often than the promised {targets['coverage']:g}.")
+    if calibration["error"] > NOTABLE_ERROR + calibration["error_by_chance"]:
+        lines.append(f"The stated probabilities are off by {calibration['error']:.2f} on average for these images.")
+    return lines
+
+
 def cautions(metrics: Metrics) -> list[str]:
     """What limits these scores in particular."""
     model, main, words = metrics["model"], metrics[metrics["scored_on"]], SECTION_NAMES[metrics["scored_on"]]
-    refer, target = main["with_metadata"]["refer"], model["targets"]["sensitivity"]
     absent = [name for name, scores in main["classes"].items() if not scores]
     few = [f"{name} ({own['images']})" for name, own in main["classes"].items() if own and own["images"] < FEW_IMAGES]
     lines = [LEAKY] if metrics["leaky"] else []
@@ -50,8 +62,7 @@ def cautions(metrics: Metrics) -> list[str]:
         lines.append("No test image is malignant, so the threshold for referral is unverified.")
     if model["refer_threshold"]["with_metadata"] == 0:
         lines.append("There were too few malignant cases to set a threshold, so the model refers every image.")
-    if refer and refer["malignant"] and refer["sensitivity_interval"][1] < target:
-        lines.append(f"Referral falls short of the sensitivity of {target:g} that its threshold was set for.")
+    lines += _broken_promises(main["with_metadata"], model["targets"])
     if absent:
         lines.append(f"Absent from the {words}, and so from the balanced accuracy: {', '.join(absent)}.")
     if few:

@@ -83,11 +83,15 @@ def test_a_model_with_no_malignant_class_claims_nothing_about_cancer():
     assert "Cancers missed" not in words + headline(metrics)
 
 
-def test_a_missed_promise_of_sensitivity_is_a_caution():
+def test_each_broken_promise_is_a_caution():
     manifest, scored = invent()
-    assert "falls short" not in headline(measure(evaluation_of(scored), manifest))
-    scored.answers["refer"][:120] = False
-    assert "falls short of the sensitivity of 0.95" in headline(measure(evaluation_of(scored), manifest))
+    assert measure(evaluation_of(scored), manifest)["cautions"] == []
+    for name in ("refer", "plausible", "malignant_probability"):
+        scored.answers[name][:120] = 0
+    referral, sets, probabilities = measure(evaluation_of(scored), manifest)["cautions"]
+    assert "falls short of the sensitivity of 0.95" in referral
+    assert "less often than the promised 0.9" in sets
+    assert "off by 0.3" in probabilities
 
 
 @pytest.mark.parametrize(
