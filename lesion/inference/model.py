@@ -13,6 +13,7 @@ from lesion.arrays import select
 from lesion.data.patient import Patient, parse_patient
 from lesion.errors import ImageError, LesionError, suggest
 from lesion.imaging.quality import unusable_because
+from lesion.inference.explain import HeatMap, Occlusion
 from lesion.inference.manifest import Manifest, read_manifest
 from lesion.inference.pixels import Prepared, prepare_image, read_file
 from lesion.inference.result import Result, answer_fields, build_result
@@ -37,6 +38,13 @@ class Request(NamedTuple):
         return cls(image, patient.completed_by(image.patient), unusable_because(image.raw))
 
 
+def parse_prevalence(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(share) for name, share in (pair.rsplit("=", 1) for pair in text.split(","))}
+    except ValueError:
+        raise LesionError(f'The prevalence "{text}" is not of the form MEL=0.02,BCC=0.05.') from None
+
+
 def class_shares(manifest: Manifest, prevalence: Mapping[str, float] | None) -> np.ndarray | None:
     """A share for every class. Those that `prevalence` leaves out split the rest as they did in training."""
     if not prevalence:
@@ -51,6 +59,11 @@ def class_shares(manifest: Manifest, prevalence: Mapping[str, float] | None) -> 
     prior = np.array(manifest.calibration.with_metadata.prior)
     shares[~given] = rest * prior[~given] / prior[~given].sum()
     return shares
+
+
+def first_usable(results: Sequence[Result]) -> int:
+    """The position of the photograph whose mask a combined answer carries."""
+    return next((position for position, result in enumerate(results) if not result.error), 0)
 
 
 def combine(manifest: Manifest, results: Sequence[Result], prevalence: np.ndarray | None = None) -> Result:
@@ -90,17 +103,30 @@ class Model:
         age: float | str | None = None,
         sex: str | None = None,
         site: str | None = None,
+        *,
+        heat_map: bool = False,
     ) -> Result:
         """Diagnose one lesion from a path, a file's bytes or an RGB array, or from a list of its photographs.
 
         Raises `ImageError` for an unreadable file. A picture that is refused gives a `Result` with an `error`.
+        `heat_map` costs 36 more predictions. Like the mask, it is of the first photograph that was not refused.
         """
         sources = image if isinstance(image, list | tuple) else [image]
         if not sources:
             raise LesionError("predict needs at least one image.")
         patient = parse_patient(age, sex, site)
-        results = self.answer([Request.read(self.manifest, source, patient) for source in sources])
-        return combine(self.manifest, results, self.prevalence)
+        requests = [Request.read(self.manifest, source, patient) for source in sources]
+        results = self.answer(requests)
+        result, shown = combine(self.manifest, results, self.prevalence), first_usable(results)
+        if heat_map and result.prediction:
+            return replace(result, heat_map=self._explain(requests[shown], results[shown], result.prediction))
+        return result
+
+    def _explain(self, request: Request, result: Result, diagnosis: str) -> HeatMap:
+        assert result.prepared_mask is not None
+        occlusion, column = Occlusion(request.image.pixels, result.prepared_mask), self.classes.index(diagnosis)
+        covered = [self.stages(pixels[None], [request.patient])["vote"][0, column] for pixels in occlusion]
+        return occlusion.heat_map(diagnosis, result.vote[diagnosis], covered, request.image.frame)
 
     def predict_many(self, images: Iterable[ImageSource], patients: Iterable[Patient] | None = None) -> list[Result]:
         """A result an image, in order. An unreadable file gives its own result an `error`."""

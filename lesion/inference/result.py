@@ -9,6 +9,7 @@ from lesion.arrays import Batch
 from lesion.data.patient import Patient
 from lesion.imaging.masks import inside
 from lesion.imaging.texture import TEXTURE_NAMES
+from lesion.inference.explain import HeatMap
 from lesion.inference.manifest import Manifest
 from lesion.inference.pixels import Frame
 
@@ -34,6 +35,7 @@ class Result:
     has_metadata: bool = field(default=False, repr=False)
     frame: Frame | None = field(default=None, repr=False)
     prepared_mask: np.ndarray | None = field(default=None, repr=False, compare=False)
+    heat_map: HeatMap | None = field(default=None, repr=False, compare=False)
 
     @cached_property
     def mask(self) -> np.ndarray | None:

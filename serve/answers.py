@@ -1,0 +1,140 @@
+"""The JSON that the server gives. /docs is drawn from these descriptions."""
+
+from collections.abc import Collection
+from typing import Self
+
+import cv2
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from lesion.imaging.masks import inside
+from lesion.inference.pixels import Frame
+from lesion.inference.result import Result
+from serve.settings import ServedModel
+
+NOTICE = "Research software, not a medical device."
+
+
+class Described(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Problem(Described):
+    """The body of every 4xx and 5xx."""
+
+    error: str
+    """The cause, and what to do."""
+    prediction: None = None
+    refer: None = None
+
+
+class Outline(Described):
+    """The lesion's border, in the pixels of the upright image."""
+
+    width: int
+    height: int
+    polygons: list[list[tuple[float, float]]]
+    """Closed rings of x, y. Fill them by the even-odd rule."""
+
+    @classmethod
+    def of(cls, mask: np.ndarray, frame: Frame) -> Self:
+        # Traced at twice the size, because a contour runs half a pixel inside the border.
+        fine = inside(cv2.resize(mask, None, fx=2, fy=2)).view(np.uint8)
+        left, top, right, bottom = frame.box
+        scale = np.array([right - left, bottom - top]) / len(fine)
+        contours, _ = cv2.findContours(fine, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        rings = [
+            (cv2.approxPolyDP(contour, 0.7, closed=True)[:, 0] + 0.5) * scale + (left, top) for contour in contours
+        ]
+        polygons = [ring.round(1).tolist() for ring in rings if len(ring) > 2]
+        return cls(width=frame.size[0], height=frame.size[1], polygons=polygons)
+
+
+class Heat(Described):
+    """What drove the prediction."""
+
+    box: tuple[int, int, int, int]
+    """The left, top, right and bottom of the grid, in the pixels of the upright image."""
+    values: list[list[float]]
+    """Rows of cells: how far the prediction's log odds fall when the cell is painted over with skin."""
+
+
+class Answer(Described):
+    """One lesion's answer. With an error, prediction and refer are null."""
+
+    prediction: str | None
+    """The class that wins when all are taken as equally common, so not always the most probable."""
+    probabilities: dict[str, float]
+    """Calibrated, for each class."""
+    malignant_probability: float | None
+    """The sum over the malignant classes."""
+    refer: bool | None
+    """Whether the case passes the threshold that was chosen for the model's stated sensitivity."""
+    plausible: list[str]
+    """The classes that cannot be ruled out."""
+    warnings: list[str]
+    """Lesser doubts."""
+    error: str | None
+    """Why there is no diagnosis."""
+    refused: bool
+    """The file was readable, but is nothing to diagnose."""
+    model: str
+    """The version of the model that answered."""
+    photograph: int
+    """Which image, from 1, the outline, heat map and texture are of."""
+    outline: Outline | None = None
+    """On request."""
+    heat_map: Heat | None = None
+    """On request. It costs 36 more predictions."""
+    texture: dict[str, float] | None = None
+    """On request: the 21 texture values."""
+    members: dict[str, dict[str, float]] | None = None
+    """On request: each member's vote."""
+
+    @classmethod
+    def of(cls, model: ServedModel, result: Result, shown: int, include: Collection[str]) -> Self:
+        names = [name for name, spec in cls.model_fields.items() if spec.is_required() or name in include]
+        fields = {name: getattr(result, name, None) for name in names}
+        if "outline" in include and not result.error and result.frame and result.prepared_mask is not None:
+            fields["outline"] = Outline.of(result.prepared_mask, result.frame)
+        if heat := result.heat_map:
+            fields["heat_map"] = Heat(box=heat.box, values=heat.values.astype(float).round(4).tolist())
+        return cls.model_validate(fields | {"model": model.id.version, "photograph": shown + 1})
+
+
+class Card(Described):
+    """What a caller needs to know of the model. It holds no path, and nothing about the training cases."""
+
+    version: str
+    classes: list[str]
+    malignant: list[str]
+    members: dict[str, float]
+    """Each voter's weight."""
+    sites: list[str]
+    """The body sites that the model takes."""
+    sensitivity: float
+    """The share of malignant lesions that refer is set to catch."""
+    coverage: float
+    """How often plausible is set to hold the true class."""
+    verified: bool
+    """Whether test rows checked those two."""
+    notice: str = NOTICE
+
+    @classmethod
+    def of(cls, model: ServedModel) -> Self:
+        manifest = model.manifest
+        return cls(
+            version=model.id.version,
+            classes=manifest.classes,
+            malignant=manifest.malignant,
+            members={name: manifest.members[name].weight for name in manifest.voters},
+            sites=sorted(manifest.side.sites),
+            sensitivity=manifest.calibration.targets.sensitivity,
+            coverage=manifest.calibration.targets.coverage,
+            verified=manifest.verified,
+        )
+
+
+class Health(Described):
+    status: str
+    """ok, while every stage has a running replica."""
