@@ -10,13 +10,14 @@ from importlib import import_module
 import lesion
 from lesion.errors import LesionError
 
-COMMANDS = ("demo", "train", "evaluate", "calibrate", "predict", "serve")
+COMMANDS = ("demo", "download", "inspect", "features", "train", "evaluate", "calibrate", "predict", "serve")
+_JOB_FOLDER = "/runtime_resources/working_dir_files/"
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="lesion", description=lesion.__doc__)
     parser.add_argument("--version", action="version", version=lesion.__version__)
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in COMMANDS:
         module = import_module(f"ray_jobs.commands.{name}")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
@@ -25,11 +26,24 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def refuse_doomed_outputs(arguments: argparse.Namespace) -> None:
+    """A job runs in a copy of its `--working-dir`, which Ray deletes."""
+    for flag in ("out", "cache", "masks"):
+        # Left out, `demo --out` is a folder in the working one. For the others it is standard output.
+        location = getattr(arguments, flag, None) or (arguments.command == "demo" and flag == "out" and "runs")
+        if isinstance(location, str) and "://" not in location and _JOB_FOLDER in os.path.abspath(os.path.expanduser(location)):
+            raise LesionError(
+                f"--{flag} {location} lies in the job's temporary working folder, which Ray deletes. "
+                "Give an s3:// or gs:// location, or the full path of a folder that every node mounts."
+            )
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0, 1 if some rows failed, 2 for an error that the user can mend, 130 if interrupted."""
     parsed = build_parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        refuse_doomed_outputs(parsed)
         return parsed.run(parsed) or 0
     except BrokenPipeError:  # As in `lesion predict … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

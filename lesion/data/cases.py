@@ -1,7 +1,10 @@
 """The table of cases that the reader gives, and the flags that steer it."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lesion.data.patient import Patient
@@ -11,17 +14,25 @@ COLUMNS = (
     "image",  # its id, unique
     "path",  # an absolute path or URI; missing if the file was not found
     "mask_path",
-    "label",
+    "label",  # its class, at the finest level that the sources share
+    "diagnosis",  # the finest that any source gives
+    "behaviour",  # benign, malignant or borderline
     "age",
     "sex",
     "site",
     "patient",
     "lesion",
+    "kin",  # equal for images that the tables link: by patient, lesion, --group or a list of duplicates
+    "grouping",  # what links this image to others: patient, lesion, or the --group column's name
     "given_fold",  # from the user's own split or fold column
     "source",
     "confirmation",
     "skin_type",
+    "modality",  # only where a table says that this is no dermoscopy image
+    "bad_input",  # what is wrong with the row's file name or metadata; it stops a prediction
+    "bad_truth",  # what is wrong with its label, mask or fold; it stops training and scoring only
 )
+NONE = "none"  # as a column flag's value: there is no such column
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,29 @@ class DataOptions:
     """What the user says where the reader cannot tell."""
 
     skip_bad: bool = False
+    columns: Mapping[str, str] = field(default_factory=dict)  # role → the column's name
+    group: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    image_folder: str | None = None
+    mask_folder: str | None = None
+    where: tuple[str, ...] = ()
+    malignant: tuple[str, ...] = ()
+    benign: tuple[str, ...] = ()
+
+
+def each_value(values: pd.Series, convert: Callable[[Any], Any]) -> pd.Series:
+    """`convert` on every cell that is not missing, called once for each distinct value."""
+    codes, distinct = pd.factorize(values)
+    converted = np.array([*map(convert, distinct.tolist()), None], object)
+    return pd.Series(converted[codes], values.index, object)
+
+
+def first_given(first: pd.Series, *others: pd.Series) -> pd.Series:
+    """In each row, the first value that is not missing."""
+    for other in others:
+        first = first.astype(object).where(first.notna(), other.astype(object))
+    return first
 
 
 def patients_of(cases: pd.DataFrame) -> list[Patient]:
@@ -40,3 +74,10 @@ def files_of(cases: pd.DataFrame) -> list[tuple[str, str | None]]:
     """Each case's image, and its mask if it has one."""
     pairs = zip(cases["path"], cases["mask_path"], strict=True)
     return [(path, mask if isinstance(mask, str) else None) for path, mask in pairs]
+
+
+def input_errors(cases: pd.DataFrame) -> pd.Series:
+    """Why a case cannot be predicted; empty where nothing is known against it."""
+    return first_given(
+        cases["bad_input"], pd.Series("the file is missing.", cases.index).where(cases["path"].isna(), "")
+    )

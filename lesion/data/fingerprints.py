@@ -6,15 +6,64 @@ import numpy as np
 from lesion.imaging.geometry import resize
 
 FINGERPRINT_BYTES = 32
+# In HAM10000, poor copies of an image differ in at most 28 bits, and different lesions in at least 37.
+# The search below needs this to be under 32.
+_MOST_BITS = 31
+_LEAST_CORRELATION = 0.85
+_MOST_MATCHES = 8
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    return resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), 56)
 
 
 def fingerprint(image: np.ndarray) -> np.ndarray:
-    """The signs of the 16 × 16 lowest frequencies of the grey image."""
-    gray = resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), 56)
-    return np.packbits(cv2.dct(gray)[1:17, 1:17] > 0)
+    """The signs of the 16 × 16 lowest frequencies of the grey image. A blank image's is zero, and matches nothing."""
+    return np.packbits(cv2.dct(_thumbnail(image))[1:17, 1:17] > 1e-2)
+
+
+def same_pixels(one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether two RGB images of any sizes share their fine detail. Most lesions share their coarse shape."""
+    first, second = (gray - cv2.GaussianBlur(gray, (0, 0), 2) for gray in map(_thumbnail, (one, other)))
+    return bool((first * second).sum() > _LEAST_CORRELATION * np.linalg.norm(first) * np.linalg.norm(second))
+
+
+def _matches(queries: np.ndarray, known: np.ndarray, before: np.ndarray, most: int) -> np.ndarray:
+    """(queries, most): positions in `known` of close fingerprints, below each query's `before`; -1 where none is left.
+
+    Two fingerprints within 31 bits differ in at most one bit in one of their 16 pieces, so only those are compared.
+    """
+    queries, known = np.ascontiguousarray(queries), np.ascontiguousarray(known)
+    query_words, known_words = queries.view(np.uint64), known.view(np.uint64)
+    found, counts = np.full((len(queries), most), -1), np.zeros(len(queries), int)
+    # So few set bits are not a picture's, whose signs fall evenly.
+    pictures = np.flatnonzero(np.bitwise_count(query_words).sum(axis=1) > _MOST_BITS)
+    for query_piece, known_piece in zip(queries.view(np.uint16).T, known.view(np.uint16).T, strict=True):
+        order = np.argsort(known_piece, kind="stable")
+        starts = np.r_[0, np.bincount(known_piece, minlength=1 << 16).cumsum()]
+        for flip in (0, *(1 << bit for bit in range(16))):
+            rows = pictures[counts[pictures] < most]
+            bucket = query_piece[rows].astype(int) ^ flip
+            place, end = starts[bucket], starts[bucket + 1]
+            while len(live := np.flatnonzero(place < end)):
+                rows, place, end = rows[live], place[live], end[live]
+                others = order[place]
+                differing = np.bitwise_count(query_words.take(rows, axis=0) ^ known_words.take(others, axis=0))
+                allowed = others < before[rows]
+                close = np.flatnonzero(allowed & (sum(differing.T.astype(np.uint16)) <= _MOST_BITS))
+                new = close[(found[rows[close]] != others[close, None]).all(axis=1)]
+                found[rows[new], counts[rows[new]]] = others[new]
+                counts[rows[new]] += 1
+                place = np.where(allowed & (counts[rows] < most), place + 1, end)
+    return found
 
 
 def seen_before(fingerprints: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each fingerprint, whether it is of an image among `known`."""
-    words = np.ascontiguousarray(known).view(np.uint64)
-    return np.array([(np.bitwise_count(words ^ one.view(np.uint64)).sum(axis=1) <= 24).any() for one in fingerprints])
+    return _matches(fingerprints, known, np.full(len(fingerprints), len(known)), 1)[:, 0] >= 0
+
+
+def close_pairs(fingerprints: np.ndarray) -> np.ndarray:
+    """(2, n) positions of images that may be one. Many copies of an image form a chain, and not every pair."""
+    found = _matches(fingerprints, fingerprints, np.arange(len(fingerprints)), _MOST_MATCHES)
+    return np.stack([np.nonzero(found >= 0)[0], found[found >= 0]])

@@ -5,15 +5,40 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from lesion.data.fingerprints import close_pairs, same_pixels
+from lesion.data.kinship import components, pairs_sharing
+
+Pixels = Callable[[np.ndarray], np.ndarray]
+UNGROUPED = "image and its duplicates"
+
+
+def find_duplicates(fingerprints: np.ndarray, pixels_at: Pixels | None) -> np.ndarray:
+    """(2, n) positions of images that are one picture, confirmed on their pixels."""
+    first, confirmed = list(range(len(fingerprints))), []
+    for one, other in close_pairs(fingerprints).T.tolist():
+        if first[one] != first[other] and (not pixels_at or same_pixels(*pixels_at(np.array([one, other])))):
+            first[one] = first[other]
+            confirmed.append((other, one))
+    return np.array(confirmed, int).reshape(-1, 2).T
+
+
+def join_groups(cases: pd.DataFrame, *duplicates: np.ndarray) -> pd.Series:
+    numbers = components(len(cases), [pairs_sharing(cases["kin"]), *duplicates])
+    order = cases["image"].argsort().to_numpy()
+    firsts = order[np.unique(numbers[order], return_index=True)[1]]
+    return pd.Series(cases["image"].array[firsts[numbers]], cases.index)
+
 
 def assign_groups(
-    cases: pd.DataFrame,
-    fingerprints: np.ndarray | None = None,
-    pixels_at: Callable[[np.ndarray], np.ndarray] | None = None,
+    cases: pd.DataFrame, fingerprints: np.ndarray | None = None, pixels_at: Pixels | None = None
 ) -> pd.Series:
     """Each case's group, named after its first image. `pixels_at` gives the prepared images at some positions."""
-    return cases.groupby(cases["lesion"].astype(object).fillna(cases["image"]))["image"].transform("min")
+    return join_groups(cases, *([] if fingerprints is None else [find_duplicates(fingerprints, pixels_at)]))
 
 
 def grouping_level(cases: pd.DataFrame) -> str:
-    return "lesion"
+    """The weakest level among the sources, each of which has the level of most of its rows."""
+    levels = set(
+        cases["grouping"].astype(object).fillna(UNGROUPED).groupby(cases["source"]).agg(lambda own: own.mode()[0])
+    )
+    return next((level for level in (UNGROUPED, "lesion") if level in levels), min(levels))

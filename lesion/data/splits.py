@@ -4,15 +4,21 @@ Groups are ordered by a hash of their name and cut by their share of the rows, s
 """
 
 import hashlib
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from lesion.data.words import by_synonym, is_missing, plain
 from lesion.errors import LesionError, first_few
 from lesion.recipes.schema import Recipe
 
 TEST = -1
+SPLIT_WORDS = by_synonym(
+    {"train": "training, train set", "val": "valid, validation, dev", "test": "testing, test set, holdout, held out"}
+)
+_IGNORE = "Mend the split, or pass --split-column none to have one made."
 
 
 def _positions(groups: np.ndarray, labels: np.ndarray | None, salt: object) -> np.ndarray:
@@ -34,18 +40,66 @@ def grouped_slice(groups: np.ndarray, labels: np.ndarray | None, share: float, s
     return _positions(groups, labels, f"slice {seed}") < share
 
 
+def parse_fold(cell: str) -> str | None:
+    if is_missing(cell):
+        return None
+    if number := re.fullmatch(r"(?:fold[ _]?)?(\d{1,4})(?:[.,]0*)?", cell, re.IGNORECASE):
+        return str(int(number[1]))
+    if plain(cell) not in SPLIT_WORDS:
+        raise LesionError(f'split "{cell}" is not train, val, test or a fold\'s number. {_IGNORE}')
+    return SPLIT_WORDS[plain(cell)]
+
+
 def assign_folds(cases: pd.DataFrame, classes: Sequence[str], recipe: Recipe) -> np.ndarray:
     """Each case's fold, from 0, or `TEST`."""
     groups = cases["image" if recipe.split.by == "image" else "group"].to_numpy(object)
-    if cases["given_fold"].notna().any():
-        folds = cases["given_fold"].replace("test", str(TEST)).astype(int).to_numpy()
+    labels = cases["label"].to_numpy(object)
+    if cases["given_fold"].astype(object).fillna("train").nunique() > 1:
+        folds, count = _given_folds(cases, groups, recipe)
     else:
-        place = _positions(groups, cases["label"].to_numpy(object), recipe.seed) - recipe.test_fraction
-        folds = np.where(place < 0, TEST, (place / (1 - recipe.test_fraction) * recipe.folds).astype(int))
-    spread = pd.Series(folds[folds != TEST]).groupby(cases["label"].to_numpy()[folds != TEST]).nunique()
-    if scarce := [name for name in classes if spread.get(name, 0) < 2]:
-        raise LesionError(f"Too few separate cases of {first_few(scarce)} for {recipe.folds} folds. Add more.")
+        folds, count = _cut(_positions(groups, labels, recipe.seed), recipe.test_fraction, recipe.folds), recipe.folds
+    training = folds != TEST
+    spread = pd.DataFrame({"groups": groups, "folds": folds})[training].groupby(labels[training]).nunique()
+    spread = spread.reindex(classes, fill_value=0)
+    if len(scarce := spread[(spread["groups"] < count) | (spread["folds"] < 2)]):
+        listing = first_few(f"{name} has {own} in {within} folds" for name, own, within in scarce.itertuples())
+        raise LesionError(
+            f"Too few separate cases to train on for {count} folds: {listing}. Add cases, use fewer folds with "
+            f'--set folds=2, or leave the class out with --where "label!={scarce.index[0]}".'
+        )
+    folds[training] = np.unique(folds[training], return_inverse=True)[1]
     return folds
+
+
+def _cut(positions: np.ndarray, test_fraction: float, folds: int) -> np.ndarray:
+    place = positions - test_fraction
+    return np.where(place < 0, TEST, (place / (1 - test_fraction) * folds).astype(int))
+
+
+def _given_folds(cases: pd.DataFrame, groups: np.ndarray, recipe: Recipe) -> tuple[np.ndarray, int]:
+    """`val` is the test where there is no other, and otherwise joins `train`, which is cut into folds as usual.
+
+    A row with an empty cell follows its group.
+    """
+    given = pd.Series(cases["given_fold"].to_numpy(object))
+    given = given.mask(given == "val", "train" if (given == "test").any() else "test")
+    sides = given.groupby(groups).nunique()
+    if len(cut := sides.index[sides > 1]):
+        rows = pd.DataFrame({"image": cases["image"].to_numpy(), "side": given})[groups == cut[0]].dropna()
+        listing = " and ".join(f"{image} ({side})" for image, side in rows.drop_duplicates("side").to_numpy()[:2])
+        raise LesionError(
+            f"The given split cuts {len(cut):,} groups, so its scores would be flattering: {listing} are of one "
+            f"patient or lesion, or are duplicates. {_IGNORE}"
+        )
+    given = given.groupby(groups).transform("first").fillna("train")
+    numbers = sorted(set(given) - {"train", "test"}, key=int)
+    if len(numbers) == 1:
+        raise LesionError(f"The given split has the single fold {numbers[0]}, and needs two or more. {_IGNORE}")
+    folds = pd.Index(numbers, dtype=object).get_indexer(given).astype(int)  # `test` is not found, which gives -1.
+    count, free = len(numbers) or recipe.folds, (given == "train").to_numpy()
+    if free.any():
+        folds[free] = _cut(_positions(groups[free], cases["label"].to_numpy(object)[free], recipe.seed), 0, count)
+    return folds, count
 
 
 def sample_cases(cases: pd.DataFrame, recipe: Recipe) -> pd.DataFrame:

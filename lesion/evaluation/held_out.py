@@ -1,51 +1,22 @@
 """A trained model on other labelled data: to evaluate it, or to calibrate it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lesion import storage
-from lesion.data.cases import files_of
-from lesion.data.fingerprints import FINGERPRINT_BYTES, fingerprint
-from lesion.data.groups import assign_groups
-from lesion.data.labels import Labelled
+from lesion.data.checking import check_files, pixels_from_files
+from lesion.data.labels import Labelled, refuse_bad_files
 from lesion.ensemble.calibration import Calibrations
-from lesion.errors import ImageError, LesionError
+from lesion.errors import LesionError
 from lesion.evaluation.report import Study, write_report
 from lesion.evaluation.scored import Scored
 from lesion.evaluation.scoring import score_cases
 from lesion.inference.manifest import FINGERPRINTS, read_manifest
-from lesion.inference.pixels import prepare_image, read_file, read_true_mask
-from lesion.inference.runtime import Compute
-from lesion.mapping import Mapper, map_chunks
-from lesion.progress import say
-from lesion.recipes.schema import Answers, Image
-from lesion.training.cohort import known_to, refuse_bad_files
+from lesion.mapping import Mapper
+from lesion.recipes.schema import Answers
+from lesion.training.cohort import group_cases, known_to, tell_left_out
 from lesion.training.packaging import fingerprint_file, publish_model
-
-
-@dataclass(frozen=True)
-class _Check:
-    settings: Image
-
-    def __call__(self, files: Sequence[tuple[str, str | None]], compute: Compute) -> list[tuple[np.ndarray, str]]:
-        return [self._one(*pair) for pair in files]
-
-    def _one(self, path: str, mask_path: str | None) -> tuple[np.ndarray, str]:
-        try:
-            image = prepare_image(read_file(path), self.settings)
-            if mask_path:
-                read_true_mask(mask_path, image.frame)
-        except ImageError as error:
-            return np.zeros(FINGERPRINT_BYTES, np.uint8), str(error)
-        return fingerprint(image.raw), ""
-
-
-def _pixels_of(cases: pd.DataFrame, settings: Image) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda rows: np.stack([prepare_image(read_file(p), settings).raw for p in cases["path"].iloc[rows]])
 
 
 def score_unseen(
@@ -53,20 +24,14 @@ def score_unseen(
 ) -> tuple[Scored, np.ndarray, dict[str, int]]:
     """The cases whose group the model never trained on, their fingerprints, and what was left out."""
     folder, manifest = read_manifest(model)
-    settings = Image(size=manifest.image.size, hair="keep")
-    files = files_of(labelled.cases)
-    checks = map_chunks(mapper, "Checking images", _Check(settings), files, 64, uses_graphs=False)
-    prints, errors = zip(*(pair for part in checks for pair in part), strict=True)
-    cases = refuse_bad_files(labelled.cases.assign(error=errors), skip_bad)
-    fingerprints = np.stack(prints)[[not error for error in errors]]
-    cases["group"] = assign_groups(cases, fingerprints, _pixels_of(cases, settings))
+    fingerprints, errors = check_files(labelled.cases, manifest.image.size, mapper)
+    cases, fingerprints = refuse_bad_files(labelled.cases.assign(error=errors), skip_bad), fingerprints[errors == ""]
+    cases["group"] = group_cases(cases, fingerprints, pixels_from_files(cases, manifest.image.size))
     seen = cases["group"].isin(cases["group"][known_to(folder, fingerprints)]).to_numpy()
     if seen.all():
         raise LesionError(f"The model was fitted on all {len(cases):,} of these cases, so none is left to score.")
-    left_out = labelled.left_out | {"unreadable": len(files) - len(cases), "the model trained on them": int(seen.sum())}
-    left_out = {reason: count for reason, count in left_out.items() if count}
-    for reason, count in left_out.items():
-        say(f"Left out {count:,} images: {reason}.")
+    counts = {"unreadable": len(errors) - len(cases), "the model trained on them": int(seen.sum())}
+    left_out = tell_left_out(labelled.left_out | counts)
     return score_cases(folder, cases[~seen], mapper, "Predicting"), fingerprints[~seen], left_out
 
 

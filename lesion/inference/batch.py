@@ -1,18 +1,20 @@
 """`lesion predict`: many files to a table, streamed."""
 
+import io
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-import cv2
 import numpy as np
 import pandas as pd
+from PIL import Image, PngImagePlugin
 
 from lesion import storage
-from lesion.data.cases import patients_of
+from lesion.data.cases import input_errors, patients_of
 from lesion.data.patient import Patient
 from lesion.data.writing import csv_bytes, file_name
+from lesion.errors import LesionError
 from lesion.imaging.texture import TEXTURE_NAMES
 from lesion.inference.manifest import read_manifest
 from lesion.inference.model import Model, class_shares, combine
@@ -21,18 +23,37 @@ from lesion.inference.runtime import available_cores
 from lesion.mapping import Mapper, WithLoaded, map_chunks
 from lesion.progress import say
 
-Case = tuple[str, str | None, Patient]  # id, path, patient
+Case = tuple[str, str, Patient, str]  # id, path, patient, and the error that its row already has
 _ROWS_PER_WRITE = 512
+_SIGNATURE = "predicted by lesion"
+
+
+def _mask_name(image: str) -> str:
+    return f"{file_name(image)}_segmentation.png"
+
+
+def _write_mask(location: str, mask: np.ndarray) -> None:
+    picture, note = io.BytesIO(), PngImagePlugin.PngInfo()
+    note.add_text("Source", _SIGNATURE)
+    Image.fromarray(mask * np.uint8(255)).save(picture, "PNG", pnginfo=note, compress_level=1)
+    storage.write_bytes(location, picture.getvalue())
+
+
+def _spare_drawn_masks(folder: str, cases: pd.DataFrame) -> None:
+    """Predicted masks have the names that a data set's true masks have."""
+    present = set(storage.list_files(folder)) if storage.is_folder(folder) else set()
+    taken = (storage.join(folder, name) for name in map(_mask_name, cases["image"]) if name in present)
+    if drawn := next((path for path in taken if _SIGNATURE.encode() not in storage.read_bytes(path)), None):
+        raise LesionError(f"--masks would replace {drawn}, which is not a prediction. Choose another folder.")
 
 
 def _predict(masks: str | None, model: Model, cases: Sequence[Case]) -> list[Result]:
-    found = [(path, patient) for _, path, patient in cases if path]
+    found = [(path, patient) for _, path, patient, error in cases if not error]
     answers = iter(model.predict_batch(found))
-    results = [next(answers) if path else Result(error="the file is missing.") for _, path, _ in cases]
+    results = [Result(error=error) if error else next(answers) for *_, error in cases]
     for (name, *_), result in zip(cases, results, strict=True):
         if masks and result.frame and result.prepared_mask is not None:
-            picture = cv2.imencode(".png", result.frame.restore(result.prepared_mask) * np.uint8(255))[1]
-            storage.write_bytes(storage.join(masks, f"{file_name(name)}_segmentation.png"), picture.tobytes())
+            _write_mask(storage.join(masks, _mask_name(name)), result.frame.restore(result.prepared_mask))
     return [replace(result, prepared_mask=None) for result in results]
 
 
@@ -51,11 +72,14 @@ class BatchPrediction:
         folder, self.manifest = read_manifest(model)
         self.patient, self.isic, self.details, self.by_lesion = patient, isic, details, by_lesion
         self.shares = class_shares(self.manifest, prevalence)
-        work = partial(_predict, masks and storage.absolute(masks))
+        self.masks = masks and storage.absolute(masks)
+        work = partial(_predict, self.masks)
         self.job = WithLoaded(partial(Model, folder, prevalence=prevalence), work)
 
     def write(self, cases: pd.DataFrame, out: str | None, mapper: Mapper) -> int:
         """Write the table to `out` or standard output, and count the images with no answer."""
+        if self.masks:
+            _spare_drawn_masks(self.masks, cases)
         failed, rows, header = 0, [], True
         with storage.open_output(out) if out else open(sys.stdout.fileno(), "wb", closefd=False) as stream:
             for position, (name, result) in enumerate(zip(cases["image"], self._results(cases, mapper), strict=True)):
@@ -70,9 +94,9 @@ class BatchPrediction:
         return failed
 
     def _results(self, cases: pd.DataFrame, mapper: Mapper) -> Iterator[Result]:
-        paths = [path if isinstance(path, str) else None for path in cases["path"]]
         patients = [patient.completed_by(self.patient) for patient in patients_of(cases)]
-        listed, size = list(zip(cases["image"], paths, patients, strict=True)), len(cases) // (8 * available_cores())
+        listed = list(zip(cases["image"], cases["path"], patients, input_errors(cases), strict=True))
+        size = len(cases) // (8 * available_cores())
         chunks = map_chunks(mapper, "Predicting", self.job, listed, min(max(size, 1), 32))
         results = (result for chunk in chunks for result in chunk)
         if not self.by_lesion:

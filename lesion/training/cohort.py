@@ -9,8 +9,8 @@ from safetensors.numpy import load
 from lesion import storage
 from lesion.cache import Shards
 from lesion.data.fingerprints import seen_before
-from lesion.data.groups import assign_groups, grouping_level
-from lesion.data.labels import Labelled
+from lesion.data.groups import Pixels, find_duplicates, grouping_level, join_groups
+from lesion.data.labels import Labelled, refuse_bad_files
 from lesion.data.splits import assign_folds
 from lesion.errors import LesionError, first_few
 from lesion.inference.manifest import FINGERPRINTS
@@ -35,21 +35,22 @@ def known_to(folder: str, fingerprints: np.ndarray) -> np.ndarray:
     return seen_before(fingerprints, load(storage.read_bytes(storage.join(folder, FINGERPRINTS)))["fingerprints"])
 
 
-def refuse_bad_files(cases: pd.DataFrame, skip: bool) -> pd.DataFrame:
-    """The cases with no `error`."""
-    bad = cases[cases["error"] != ""]
-    listing = first_few(
-        (f"  {p}: {e}" for p, e in zip(bad["path"].fillna(bad["image"]), bad["error"], strict=True)), 20, "\n"
-    )
-    if len(bad) == len(cases):
-        raise LesionError(f"None of the {len(cases):,} images can be used:\n{listing}")
-    if len(bad) and not skip:
-        raise LesionError(
-            f"{len(bad):,} images cannot be used:\n{listing}\nMend them, or pass --skip-bad to go on without."
-        )
-    if len(bad):
-        say(f"Skipping {len(bad):,} images:\n{listing}")
-    return cases[cases["error"] == ""].reset_index(drop=True)
+def group_cases(cases: pd.DataFrame, fingerprints: np.ndarray, pixels_at: Pixels) -> pd.Series:
+    duplicates = find_duplicates(fingerprints, pixels_at)
+    images, labels = (cases[column].to_numpy()[duplicates.T] for column in ("image", "label"))
+    if len(images):
+        say(f"{len(images):,} images repeat another's picture, and share its group.")
+    pairs = [f"{a} ({x}) and {b} ({y})" for (a, b), (x, y) in zip(images, labels, strict=True) if x != y]
+    if pairs:
+        say(f"The same picture has conflicting labels: {first_few(pairs, 5, '; ')}. Mend a label, or remove a copy.")
+    return join_groups(cases, duplicates)
+
+
+def tell_left_out(counts: dict[str, int]) -> dict[str, int]:
+    left_out = {reason: count for reason, count in counts.items() if count}
+    for reason, count in left_out.items():
+        say(f"Left out {count:,} images: {reason}.")
+    return left_out
 
 
 def build_cohort(context: Context, labelled: Labelled, skip_bad: bool) -> Cohort:
@@ -59,7 +60,7 @@ def build_cohort(context: Context, labelled: Labelled, skip_bad: bool) -> Cohort
     left_out = labelled.left_out | {"unreadable": len(prepared) - len(cases)}
     rows = cases["row"].to_numpy()
     fingerprints = store.take("fingerprint", rows)
-    cases["group"] = assign_groups(cases, fingerprints, lambda positions: store.take("pixels", rows[positions]))
+    cases["group"] = group_cases(cases, fingerprints, lambda positions: store.take("pixels", rows[positions]))
     if context.start:
         seen = cases["group"].isin(cases["group"][known_to(context.start[0], fingerprints)]).to_numpy()
         if seen.all():
@@ -68,10 +69,8 @@ def build_cohort(context: Context, labelled: Labelled, skip_bad: bool) -> Cohort
             )
         left_out["seen by the --from model"] = int(seen.sum())
         cases, fingerprints = cases[~seen].reset_index(drop=True), fingerprints[~seen]
+    left_out = tell_left_out(left_out)
     cases["fold"] = assign_folds(cases, labelled.classes, recipe)
-    left_out = {reason: count for reason, count in left_out.items() if count}
-    for reason, count in left_out.items():
-        say(f"Left out {count:,} images: {reason}.")
     grouping = "image" if recipe.split.by == "image" else grouping_level(cases)
     sizes = cases["group"].value_counts()
     say(f"{len(cases):,} images in {len(sizes):,} groups (the largest has {sizes.max():,}), split by {grouping}.")

@@ -10,11 +10,11 @@ from lesion import storage
 from lesion.arrays import spans
 from lesion.cache import Shards, Step, digest, write_shard
 from lesion.data.cases import files_of
+from lesion.data.checking import read_case
 from lesion.data.fingerprints import fingerprint
-from lesion.data.images import decode_mask
 from lesion.data.patient import Patient
 from lesion.errors import ImageError
-from lesion.inference.pixels import PIXEL_PATH_VERSION, prepare_image, read_file
+from lesion.inference.pixels import PIXEL_PATH_VERSION, read_file
 from lesion.inference.runtime import Compute
 from lesion.mapping import Mapper, map_chunks
 from lesion.recipes.schema import Image
@@ -47,14 +47,13 @@ class PrepareShard:
         pixels, raw = np.zeros((2, len(files), size, size, 3), np.uint8)
         masks = np.zeros((len(files), size, size), np.uint8)
         for row, (path, mask_path) in enumerate(files):
-            subject = ""
             try:
-                image = prepare_image(read_file(path), self.settings)
-                pixels[row], raw[row], patients[row], subject = image.pixels, image.raw, image.patient, "its mask: "
-                if mask_path:
-                    masks[row] = image.frame.prepare(decode_mask(read_file(mask_path), image.frame.size), size)
+                image, mask = read_case(path, mask_path, self.settings)
             except ImageError as error:
-                errors[row] = f"{subject}{error}"
+                errors[row] = str(error)
+                continue
+            pixels[row], raw[row], patients[row] = image.pixels, image.raw, image.patient
+            masks[row] = 0 if mask is None else mask
         columns = {"pixels": pixels, "true_mask": masks, "fingerprint": np.stack([fingerprint(image) for image in raw])}
         write_shard(step.file("rows.safetensors"), columns)
         step.commit(errors=errors, patients=patients)

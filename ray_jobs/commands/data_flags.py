@@ -6,13 +6,41 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from lesion.data.cases import DataOptions
 
+_COLUMNS = {
+    "image": "each image's id or file name",
+    "label": "the classes",
+    "age": "the age in years",
+    "sex": "the sex",
+    "site": "the body site",
+    "mask": "each mask's file name",
+    "split": "train, val, test or a fold's number",
+}
+
 
 def add_data_flags(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("reading the data")
-    group.add_argument("--skip-bad", action="store_true", help="go on without missing or unreadable files")
+    text = "Needed only where `lesion inspect` shows that something was missed. A COLUMN of `none` ignores that column."
+    add = parser.add_argument_group("reading the data", text).add_argument
+    for role, meaning in _COLUMNS.items():
+        add(f"--{role}-column", metavar="COLUMN", help=meaning)
+    add("--group", metavar="COLUMN", help="the patient or lesion, whose images stay on one side of a split; or none")
+    add("--sheet", metavar="NAME", help="the workbook's sheet")
+    add("--encoding", metavar="NAME", help="a text table's encoding, if not UTF-8, UTF-16 or Windows-1252")
+    add("--image-folder", metavar="DIR", help="where the images are")
+    add("--mask-folder", metavar="DIR", help="where the masks are")
+    add("--where", action="append", default=[], metavar="TEST", help="keep some rows: dx=mel,nv or 'lesion_id!=HAM_*'")
+    for behaviour in ("malignant", "benign"):
+        add(f"--{behaviour}", action="append", default=[], metavar="CLASS", help=f"declare a class {behaviour}")
+    add("--skip-bad", action="store_true", help="go on without missing or unreadable files and faulty rows")
 
 
 def data_options(arguments: Namespace) -> "DataOptions":
     from lesion.data.cases import DataOptions
 
-    return DataOptions(skip_bad=arguments.skip_bad)
+    return DataOptions(
+        columns={role: name for role in _COLUMNS if (name := getattr(arguments, f"{role}_column"))},
+        **{name: tuple(getattr(arguments, name)) for name in ("where", "malignant", "benign")},  # type: ignore[arg-type]
+        **{
+            name: getattr(arguments, name)
+            for name in ("skip_bad", "group", "sheet", "encoding", "image_folder", "mask_folder")
+        },
+    )

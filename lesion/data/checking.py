@@ -1,0 +1,69 @@
+"""Decoding every file without keeping it, for its fingerprint and its faults."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from lesion.data.cases import files_of, first_given
+from lesion.data.fingerprints import FINGERPRINT_BYTES, fingerprint
+from lesion.data.groups import Pixels, find_duplicates
+from lesion.data.images import decode_mask
+from lesion.errors import ImageError
+from lesion.inference.pixels import Prepared, prepare_image, read_file
+from lesion.inference.runtime import Compute
+from lesion.mapping import Mapper, map_chunks
+from lesion.recipes.schema import Image
+
+
+def read_case(path: str, mask_path: str | None, settings: Image) -> tuple[Prepared, np.ndarray | None]:
+    """The prepared image, and its given mask in the same square."""
+    image = prepare_image(read_file(path), settings)
+    if not mask_path:
+        return image, None
+    try:
+        return image, image.frame.prepare(decode_mask(read_file(mask_path), image.frame.size), settings.size)
+    except ImageError as error:
+        raise ImageError(f"its mask: {error}") from error
+
+
+@dataclass(frozen=True)
+class _Check:
+    settings: Image
+
+    def __call__(self, files: Sequence[tuple[str, str | None]], compute: Compute) -> list[tuple[np.ndarray, str]]:
+        return [self._one(*pair) for pair in files]
+
+    def _one(self, path: str, mask_path: str | None) -> tuple[np.ndarray, str]:
+        try:
+            return fingerprint(read_case(path, mask_path, self.settings)[0].raw), ""
+        except ImageError as error:
+            return np.zeros(FINGERPRINT_BYTES, np.uint8), str(error)
+
+
+def check_files(cases: pd.DataFrame, size: int, mapper: Mapper) -> tuple[np.ndarray, np.ndarray]:
+    """Each case's fingerprint, and its error, which is empty where all went well."""
+    job = _Check(Image(size=size, hair="keep"))
+    parts = map_chunks(mapper, "Checking images", job, files_of(cases), 64, uses_graphs=False)
+    fingerprints, errors = zip(*(pair for part in parts for pair in part), strict=True)
+    return np.stack(fingerprints), np.array(errors, object)
+
+
+def pixels_from_files(cases: pd.DataFrame, size: int) -> Pixels:
+    settings, paths = Image(size=size, hair="keep"), cases["path"].tolist()
+    read = lru_cache(64)(lambda row: prepare_image(read_file(paths[row]), settings).raw)
+    return lambda rows: np.stack([read(row) for row in rows.tolist()])
+
+
+def examine(cases: pd.DataFrame, mapper: Mapper) -> tuple[pd.DataFrame, np.ndarray]:
+    """The cases with their files' faults, and the (2, n) positions of duplicates."""
+    found, size = np.flatnonzero(cases["path"].notna()), Image().size
+    if not len(found):
+        return cases, np.zeros((2, 0), int)
+    present = cases.iloc[found]
+    fingerprints, errors = check_files(present, size, mapper)
+    faults = pd.Series(errors, present.index)[errors != ""].reindex(cases.index)
+    duplicates = found[find_duplicates(fingerprints, pixels_from_files(present, size))]
+    return cases.assign(bad_input=first_given(cases["bad_input"], faults)), duplicates

@@ -1,0 +1,104 @@
+"""Finding a table's header, and the column that names its images."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from lesion.data.cases import DataOptions
+from lesion.data.columns import column_key, duplicate_columns, find_column, find_roles
+from lesion.data.files import ISIC_ID, FileIndex, stem
+from lesion.data.grids import HEAD_ROWS, WORKBOOKS, UnreadableTableError, read_grids
+from lesion.errors import LesionError, first_few
+
+UNNAMED_LABEL = "target"
+
+
+@dataclass(frozen=True)
+class Table:
+    location: str
+    cells: pd.DataFrame  # text under the header's names, indexed by the row's number in the file
+    roles: dict[str, str]  # role → column; empty for a list of duplicates
+    overlong: pd.Series  # the rows that have more cells than the header
+
+    @property
+    def name(self) -> str:
+        return self.location.rpartition("/")[2]
+
+
+def read_table(location: str, options: DataOptions, images: FileIndex) -> Table:
+    grids = read_grids(location, options)
+    tables = {sheet: _with_header(location, grid, options, images) for sheet, grid in grids.items() if len(grid)}
+    if not tables:
+        raise UnreadableTableError(f"{location} is empty.")
+    usable = [sheet for sheet, table in tables.items() if "image" in table.roles or duplicate_columns(table.cells)]
+    if len(usable) > 1:
+        raise LesionError(f"{location} lists images on several sheets: {first_few(usable)}. Choose one with --sheet.")
+    if not usable:
+        header = first_few(next(iter(tables.values())).cells, 12)
+        raise UnreadableTableError(
+            f"{location} has no column that names images (it has {header}). Name it with --image-column."
+        )
+    return tables[usable[0]]
+
+
+def _names_image(cell: str, images: FileIndex) -> bool:
+    return bool(ISIC_ID.match(stem(cell)) or images.find(cell))
+
+
+def _with_header(location: str, grid: pd.DataFrame, options: DataOptions, images: FileIndex) -> Table:
+    head = {number: row.dropna().tolist() for number, row in grid.head(HEAD_ROWS).iterrows()}
+    widest = max(map(len, head.values()))
+
+    def likeness(number: int) -> tuple[bool, int, bool]:
+        roles = find_roles(head[number], options)
+        listing = bool({"image", "file"} & roles.keys() or duplicate_columns(head[number]))
+        # A title has one cell, and one known word may be a value, such as `malignant`.
+        wide = len(head[number]) > min(widest - 1, 1)
+        return listing and wide, len(roles) if len(roles) > 1 else 0, wide
+
+    top = max(head, key=likeness)
+    header = grid.loc[top]
+    if not any(likeness(top)[:2]) and _names_image(head[top][0], images):
+        # Two columns with no header are an id and a label, as in ISIC 2016.
+        names = ["image", UNNAMED_LABEL] if grid.shape[1] == 2 else [f"column {n + 1}" for n in range(grid.shape[1])]
+        header, top = pd.Series(names, grid.columns), top - 1
+    body = grid.loc[top + 1 :]
+    beyond = body.loc[:, body.columns > header.last_valid_index()]
+    header = header.dropna()
+    body = body[header.index].set_axis(header.tolist(), axis=1)
+    body = body[~body.eq(header.tolist()).fillna(False).all(axis=1)]  # Joined files repeat their header.
+    overlong = beyond.notna().any(axis=1)[body.index] & (not location.lower().endswith(WORKBOOKS))
+    if duplicate_columns(body.columns):
+        return Table(location, body, {}, overlong)
+    roles = find_roles(body.columns, options)
+    for column in roles.values():
+        alike = body.loc[:, [column_key(other) == column_key(column) for other in body.columns]]
+        if alike.shape[1] > 1 and (alike.nunique(axis=1) > 1).any():
+            raise LesionError(f'{location} has two columns named "{column}" that differ. Rename or remove one.')
+    body = body.loc[:, ~body.columns.duplicated()]
+    return Table(location, body, _with_image_column(roles, body, options, images), overlong)
+
+
+def _with_image_column(
+    roles: dict[str, str], body: pd.DataFrame, options: DataOptions, images: FileIndex
+) -> dict[str, str]:
+    """Where no name gives it away, or a bare `id` only counts the rows, it is the column that names most files."""
+
+    def share(column: str) -> float:
+        cells = body[column].dropna()
+        cells = cells.iloc[:: len(cells) // 200 + 1]
+        return (
+            sum(_names_image(cell, images) for cell in cells) / max(len(cells), 1) * (cells.nunique() > len(cells) / 2)
+        )
+
+    if "image" in options.columns and find_column(options.columns["image"], body.columns):
+        return roles
+    if "file" in roles:
+        return {"image": roles["file"]} | roles
+    if "image" in roles and (column_key(roles["image"]) != "id" or share(roles["image"])):
+        return roles
+    # Ages and row numbers would match files named 1.jpg, 2.jpg and so on by chance.
+    other_roles = {column for role, column in roles.items() if role not in ("lesion", "patient", "group")}
+    shares = {column: share(column) for column in body.columns if column not in other_roles}
+    likely = [column for column, value in shares.items() if value > 0.5]
+    return roles | {"image": likely[0]} if len(likely) == 1 else roles
