@@ -1,12 +1,13 @@
 """One interface to files, whether a location is a path or an `s3://` or `gs://` URI."""
 
+import atexit
 import hashlib
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +16,9 @@ import platformdirs
 from pyarrow import fs
 
 from lesion.errors import LesionError
+
+_JOB_VARIABLE = "LESION_JOB"
+_JOB = os.environ.get(_JOB_VARIABLE) or uuid.uuid4().hex
 
 
 def is_remote(location: str) -> bool:
@@ -76,7 +80,7 @@ def read_bytes(location: str) -> bytes:
 def open_output(location: str) -> Iterator[BinaryIO]:
     """A file to write, which appears whole or not at all."""
     system, path = filesystem(location)
-    folder = scratch_folder() if is_remote(location) else Path(path).parent
+    folder = _job_folder() if is_remote(location) else Path(path).parent
     partial = folder / f".{uuid.uuid4().hex}.partial"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -129,7 +133,7 @@ def local_copy(location: str, version: str = "") -> Path:
     if not is_remote(location):
         return Path(location)
     name = hashlib.sha256(f"{location}#{version}".encode()).hexdigest()[:32] + Path(location).suffix
-    copy = scratch_folder() / name
+    copy = _job_folder() / name
     if not copy.exists():
         write_bytes(str(copy), read_bytes(location))
     return copy
@@ -137,10 +141,42 @@ def local_copy(location: str, version: str = "") -> Path:
 
 @cache
 def scratch_folder() -> Path:
-    """This user's folder on this node, for copies and compiled graphs. Deleting it loses nothing."""
+    """This user's folder on this node. Deleting it loses nothing."""
     try:
         folder = platformdirs.user_cache_path("lesion")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:  # Containers often have no writable home.
         return Path(tempfile.mkdtemp(prefix="lesion-"))
     return folder
+
+
+def job_variables() -> dict[str, str]:
+    """The environment with which this process's workers share their copies, until it exits."""
+    atexit.register(drop_copies)
+    return {_JOB_VARIABLE: _JOB}
+
+
+@cache
+def _job_folder() -> Path:
+    """Copies hold patients' images, so only this user can read them, and they go when the job ends.
+
+    Each process that uses the folder locks it. One that nobody locks was left by a job that was killed.
+    """
+    import fcntl
+
+    folder = scratch_folder() / f"job-{_JOB}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+    for other in set(folder.parent.glob("job-*")) - {folder}:
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, handle := os.open(other, os.O_RDONLY))
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(other)
+    if _JOB_VARIABLE not in os.environ:  # A worker's copies also serve the workers that come after it.
+        atexit.register(drop_copies)
+    return folder
+
+
+def drop_copies() -> None:
+    shutil.rmtree(scratch_folder() / f"job-{_JOB}", ignore_errors=True)
+    _job_folder.cache_clear()

@@ -5,23 +5,24 @@ from typing import Self
 
 import ray
 
-_UNBOUNDED_NODES = 1000
+from ray_jobs.autoscaler import head_node, possible_workers
+from ray_jobs.failures import plain_errors
 
 
 @dataclass(frozen=True)
 class Capacity:
     nodes: list[tuple[float, float]]  # CPUs and GPUs
+    can_grow: bool = False
 
     @classmethod
     def measure(cls) -> Self:
+        with plain_errors():
+            workers = possible_workers(ray.get_runtime_context().gcs_address)
         running = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        config = ray._private.state.state.get_cluster_config()
-        possible = [
-            dict(group.resources)
-            for group in (config.node_group_configs if config else ())
-            for _ in range(min(group.max_count if group.max_count >= 0 else _UNBOUNDED_NODES, _UNBOUNDED_NODES))
-        ]
-        options = (cls([(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes]) for nodes in (running, possible))
+        options = (
+            cls([(node.get("CPU", 0), node.get("GPU", 0)) for node in nodes], bool(workers))
+            for nodes in (running, [head_node()["Resources"], *workers])
+        )
         return max(options, key=lambda option: (option.gpus, option.cpus))
 
     @property
@@ -37,3 +38,8 @@ class Capacity:
         return int(
             sum(min(own_cpus // cpus, own_gpus // gpus if gpus else own_cpus) for own_cpus, own_gpus in self.nodes)
         )
+
+    def for_cpu_work(self) -> Self:
+        """Leaves out GPU nodes that the autoscaler might hire for the sake of their CPUs."""
+        plain = type(self)([node for node in self.nodes if not node[1]], self.can_grow)
+        return plain if self.can_grow and plain.cpus else self

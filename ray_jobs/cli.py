@@ -31,7 +31,7 @@ def refuse_doomed_outputs(arguments: argparse.Namespace) -> None:
     for flag in ("out", "cache", "masks"):
         # Left out, `demo --out` is a folder in the working one. For the others it is standard output.
         location = getattr(arguments, flag, None) or (arguments.command == "demo" and flag == "out" and "runs")
-        if isinstance(location, str) and "://" not in location and _JOB_FOLDER in os.path.abspath(os.path.expanduser(location)):
+        if location and "://" not in location and _JOB_FOLDER in os.path.abspath(os.path.expanduser(location)):
             raise LesionError(
                 f"--{flag} {location} lies in the job's temporary working folder, which Ray deletes. "
                 "Give an s3:// or gs:// location, or the full path of a folder that every node mounts."

@@ -10,20 +10,25 @@ from lesion.recipes.schema import Recipe
 from lesion.training.fit import Fit
 from ray_jobs.capacity import Capacity
 from ray_jobs.data_driver import map_items
+from ray_jobs.locations import Shared
 
 
 @dataclass(frozen=True)
 class RayExecutor:
     gpu: bool
+    shared: Shared
     cache: str = ""
     workers_per_fit: int = 1
 
     @classmethod
-    def for_prediction(cls) -> Self:
-        return cls(gpu=Capacity.measure().gpus > 0)
+    def for_prediction(cls, shared: Shared) -> Self:
+        capacity = Capacity.measure()
+        if not capacity.cpus:
+            raise LesionError("The cluster has no CPUs, and no autoscaler that could add any. Add a worker node.")
+        return cls(capacity.slots(1, 1) > 0, shared)
 
     @classmethod
-    def for_training(cls, recipe: Recipe, cache: str) -> Self:
+    def for_training(cls, recipe: Recipe, cache: str, shared: Shared) -> Self:
         """Ray would wait for ever for what the cluster can never give, so that fails here."""
         capacity = Capacity.measure()
         gpus = min(capacity.gpus, 1) if recipe.gpus_per_fold is None else recipe.gpus_per_fold
@@ -31,9 +36,9 @@ class RayExecutor:
         if capacity.slots(1, bool(gpus)) < workers:
             raise LesionError(
                 f"{setting} is {workers}, but the cluster can have at most {capacity.cpus} CPUs and "
-                f"{capacity.gpus} GPUs. Lower it with --set {setting}=N."
+                f"{capacity.gpus} GPUs. Add nodes, or lower it with --set {setting}=N."
             )
-        return cls(bool(gpus), cache, workers)
+        return cls(bool(gpus), shared, cache, workers)
 
     def map(
         self,
@@ -43,12 +48,12 @@ class RayExecutor:
         sizes: Sequence[int],
         uses_graphs: bool = True,
     ) -> Iterator[Any]:
-        return map_items(title, job, items, sizes, self.gpu and uses_graphs)
+        return map_items(title, job, items, sizes, self.gpu and uses_graphs, self.shared)
 
     def fit(self, title: str, fits: Sequence[Fit]) -> None:
         from ray_jobs.train_driver import run_fits
 
-        run_fits(title, fits, self.gpu)
+        run_fits(title, fits, self.gpu, self.shared)
 
     def search(self, title: str, trial: Callable[[int], float], trials: int) -> None:
         from ray_jobs.tune_driver import run_search

@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ray.exceptions import RayError
+
 from lesion.errors import LesionError
 
 
-def _inner(error: BaseException | None) -> LesionError | None:
+def users_error(error: BaseException | None) -> LesionError | None:
     if error is None:
         return None
-    nested = [getattr(error, "cause", None), *getattr(error, "worker_failures", {}).values(), error.__cause__]
-    if type(error).__module__ == LesionError.__module__ and isinstance(error, LesionError):
+    if isinstance(error, LesionError) and not isinstance(error, RayError):  # Ray's wrapper subclasses what it wraps.
         return error
-    return next(filter(None, map(_inner, nested)), None)
+    nested = [getattr(error, name, None) for name in ("cause", "controller_failure", "_base_exc", "__cause__")]
+    return next(filter(None, map(users_error, [*nested, *getattr(error, "worker_failures", {}).values()])), None)
 
 
 @contextmanager
@@ -21,4 +23,4 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise (_inner(error) or error) from error.__cause__
+        raise (users_error(error) or error) from error.__cause__

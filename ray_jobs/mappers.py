@@ -1,22 +1,53 @@
 """Choosing between this process and Ray, by the size of the job."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from lesion.local import LocalMapper
 from lesion.mapping import Mapper
 from ray_jobs.cluster import joins_cluster, ray_session
 
+if TYPE_CHECKING:
+    from ray_jobs.locations import Shared
+
 # Below these many images, Ray's start costs more than it gives.
 _FOR_A_CLUSTER, _FOR_A_PRIVATE_RAY = 64, 2000
+_PROBED_FILES = 8
 
 
 @contextmanager
-def mapper_for(images: int) -> Iterator[Mapper]:
+def ray_for(
+    cases: pd.DataFrame | None, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
+) -> Iterator["Shared"]:
+    """Ray, whose workers can see these cases, the files in `reads` and the folders in `writes`."""
+    from lesion import storage
+
+    with ray_session():
+        from ray_jobs.locations import Shared, shared_locations
+
+        if not joins_cluster():
+            yield Shared()
+            return
+        samples: list[str] = []
+        for files in () if cases is None else (cases["path"].dropna(), cases["mask_path"].dropna()):
+            samples += [*files.iloc[:: len(files) // _PROBED_FILES + 1], *files.iloc[-1:]]
+        with shared_locations([*filter(storage.exists, samples), *filter(None, reads)], filter(None, writes)) as shared:
+            yield shared
+
+
+@contextmanager
+def mapper_for(
+    cases: pd.DataFrame | int, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
+) -> Iterator[Mapper]:
+    """`reads` and `writes` are what workers need besides the cases: a model, a folder for masks."""
+    images = cases if isinstance(cases, int) else len(cases)
     if images < (_FOR_A_CLUSTER if joins_cluster() else _FOR_A_PRIVATE_RAY):
         yield LocalMapper()
         return
-    with ray_session():
+    with ray_for(None if isinstance(cases, int) else cases, reads, writes) as shared:
         from ray_jobs.executor import RayExecutor
 
-        yield RayExecutor.for_prediction()
+        yield RayExecutor.for_prediction(shared)

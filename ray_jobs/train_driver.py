@@ -1,7 +1,6 @@
 """Ray Train: many fits at once, as many as the cluster has room for."""
 
-import time
-import uuid
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,119 +8,116 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from lesion import storage
 from lesion.errors import LesionError
 from lesion.inference.runtime import Compute
-from lesion.progress import progress_bar
+from lesion.progress import progress_bar, say
+from lesion.recipes.schema import TrunkSegmenter
 from lesion.training.fit import Fit
+from ray_jobs.board import Board
 from ray_jobs.capacity import Capacity
-from ray_jobs.failures import plain_errors
+from ray_jobs.failures import users_error
+from ray_jobs.locations import Shared
+from ray_jobs.train_run import Assignment, Launcher, work
+from ray_jobs.workers import worker_environment
 
-_RETRIES = 3
+_ATTEMPTS = 4  # in a row that get no further
 _MOST_THREADS = 8  # Small batches gain little from more.
 _LIGHT_SHARE = 0.1  # of the bar, against a fit that reads pixels
+_STOPPING_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The workers of one fit, and how many fits run at once."""
+    """What each worker of a fit gets, and how many fits run at once."""
 
-    workers: int
     compute: Compute
     concurrent: int
 
 
 def plan_layout(capacity: Capacity, fits: int, workers: int, gpu: bool) -> Layout:
     """The most threads a worker can have without making any fit wait longer."""
-    wanted = min(capacity.slots(1, gpu) // workers, fits)
-    threads = max(t for t in range(1, _MOST_THREADS + 1) if capacity.slots(t, gpu) // workers >= wanted)
-    return Layout(workers, Compute(threads=threads, gpu=gpu), wanted)
+    if not gpu and capacity.for_cpu_work().cpus >= workers:
+        capacity = capacity.for_cpu_work()
+    wanted = max(min(capacity.slots(1, gpu) // workers, fits), 1)
+    fitting = (t for t in range(1, _MOST_THREADS + 1) if capacity.slots(t, gpu) // workers >= wanted)
+    return Layout(Compute(threads=max(fitting, default=1), gpu=gpu), wanted)
 
 
-class _Board:
-    """Workers post the share that they have done, and any error that a retry would not cure."""
+class _Fits:
+    """Starts fits as room appears, and again from their last epoch when their worker or node is lost."""
 
-    def __init__(self) -> None:
-        self.shares: dict[str, float] = {}
-        self.error: LesionError | None = None
+    def __init__(self, fits: Sequence[Fit], gpu: bool, shared: Shared) -> None:
+        self.waiting = deque(fit for fit in fits if not fit.is_light)
+        workers = self.waiting[0].workers if self.waiting else 1
+        self.layout = plan_layout(Capacity.measure(), len(self.waiting), workers, gpu)
+        self.board, self.shared = Board(), shared
+        self.running: dict[ray.ObjectRef, Fit] = {}
+        self.setbacks: dict[str, list[float]] = {}
+        self.launcher: Any = None
 
-    def post(self, name: str, share: float) -> None:
-        self.shares[name] = share
+    def start(self, fit: Fit) -> None:
+        compute = Compute(threads=1) if fit.is_light else self.layout.compute
+        assignment = Assignment(ray.put(fit), compute, self.board, self.shared)
+        # A head takes less time to fit than a Train run takes to start.
+        if fit.is_light or (isinstance(fit.part, TrunkSegmenter) and fit.workers == 1 and not compute.gpu):
+            options = {"num_cpus": compute.threads, "max_retries": 0, "runtime_env": worker_environment(gpu=False)}
+            self.running[ray.remote(work).options(**options).remote(assignment)] = fit
+            return
+        if not self.launcher:
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+            options = {"num_cpus": 0, "max_restarts": -1, "max_concurrency": self.layout.concurrent}
+            self.launcher = ray.remote(Launcher).options(scheduling_strategy=here, **options).remote()
+        self.running[self.launcher.train.remote(assignment, fit.workers, fit.cache)] = fit
 
-    def fail(self, error: LesionError) -> None:
-        self.error = error
+    def advance(self) -> list[Fit]:
+        """The fits that finish within the next moment."""
+        while self.waiting and sum(not fit.is_light for fit in self.running.values()) < self.layout.concurrent:
+            self.start(self.waiting.popleft())
+        finished = []
+        for outcome in ray.wait(list(self.running), timeout=0.5)[0]:
+            fit = self.running.pop(outcome)
+            try:
+                ray.get(outcome)
+                finished.append(fit)
+            except ray.exceptions.RayError as error:
+                self._retry(fit, error)
+        return finished
 
-    def read(self) -> tuple[dict[str, float], LesionError | None]:
-        return self.shares, self.error
+    def _retry(self, fit: Fit, error: Exception) -> None:
+        if mendable := users_error(error):
+            raise mendable from None
+        reached = self.setbacks.setdefault(fit.name, [])
+        reached.append(self.board.share(fit.name))
+        if len(reached) - reached.index(max(reached)) >= _ATTEMPTS:
+            raise LesionError(f"{fit.name} failed {_ATTEMPTS} times without getting further:\n{error}") from error
+        say(f"{fit.name} lost a worker, and resumes from its last epoch.")
+        self.start(fit)
 
-
-def _work(config: dict[str, Any]) -> None:
-    fit, board, last = ray.get(config["fit"]), config["board"], 0.0
-
-    def report(share: float) -> None:
-        nonlocal last
-        if time.monotonic() - last > 0.5:
-            last = time.monotonic()
-            board.post.remote(fit.name, share)
-
-    try:
-        fit.run(config["compute"], report)
-    except LesionError as error:
-        ray.get(board.fail.remote(error))
-
-
-def _train(config: dict[str, Any], workers: int, cache: str) -> None:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
-
-    compute = config["compute"]
-    if workers > 1 or compute.gpu:
-        from ray.train.torch import TorchTrainer as Trainer
-    else:  # With no process group to set up, this spares two processes the import of torch.
-        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer as Trainer  # type: ignore[assignment]
-
-    # The loop keeps its checkpoint under the step's key, so Train's own folder holds nothing to resume from.
-    name, folder = uuid.uuid4().hex, storage.join(cache, "train")
-    Trainer(
-        _work,
-        train_loop_config=config,
-        scaling_config=ScalingConfig(
-            num_workers=workers, use_gpu=compute.gpu, resources_per_worker={"CPU": compute.threads}
-        ),
-        run_config=RunConfig(name=name, storage_path=folder, failure_config=FailureConfig(max_failures=_RETRIES)),
-    ).fit()
-    storage.remove(storage.join(folder, name))
+    def stop(self, patiently: bool) -> None:
+        """Only a Train run that ends by itself gives its resources back before the job is over."""
+        self.board.close()
+        for outcome in self.running:
+            ray.cancel(outcome, recursive=False)
+        if self.running and patiently:
+            ray.wait(list(self.running), num_returns=len(self.running), timeout=_STOPPING_SECONDS)
+        if self.launcher:
+            ray.kill(self.launcher)
 
 
-def run_fits(title: str, fits: Sequence[Fit], gpu: bool) -> None:
-    heavy = [fit for fit in fits if not fit.is_light]
-    layout = plan_layout(Capacity.measure(), len(heavy), heavy[0].workers, gpu) if heavy else None
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    board: Any = ray.remote(_Board).options(num_cpus=0, scheduling_strategy=here).remote()
-    train, task = ray.remote(_train).options(num_cpus=0, scheduling_strategy=here), ray.remote(_work)
-    running: dict[ray.ObjectRef, Fit] = {}
-
-    def config(fit: Fit, compute: Compute) -> dict[str, Any]:
-        return {"fit": ray.put(fit), "board": board, "compute": compute}
-
-    def fill_slots() -> None:
-        while layout and heavy and sum(not fit.is_light for fit in running.values()) < layout.concurrent:
-            fit = heavy.pop(0)
-            running[train.remote(config(fit, layout.compute), layout.workers, fit.cache)] = fit
-
-    fill_slots()
-    running |= {task.remote(config(fit, Compute(threads=1))): fit for fit in fits if fit.is_light}
+def run_fits(title: str, fits: Sequence[Fit], gpu: bool, shared: Shared) -> None:
     sizes = {fit.name: _LIGHT_SHARE if fit.is_light else 1 for fit in fits}
+    crew, done, interrupted = _Fits(fits, gpu, shared), 0.0, False
+    crew.board.open()
     try:
-        with plain_errors(), progress_bar(title, sum(sizes.values()), counted=False) as bar:
-            while running:
-                for finished in ray.wait(list(running), timeout=0.5)[0]:
-                    ray.get(finished)
-                    board.post.remote(running.pop(finished).name, 1.0)
-                shares, error = ray.get(board.read.remote())
-                if error:
-                    raise error
-                bar.update(min(sum(sizes[name] * share for name, share in shares.items()), bar.total) - bar.n)
-                fill_slots()
+        with progress_bar(title, sum(sizes.values()), counted=False) as bar:
+            for fit in (fit for fit in fits if fit.is_light):
+                crew.start(fit)
+            while crew.running or crew.waiting:
+                done += sum(sizes[fit.name] for fit in crew.advance())
+                begun = sum(sizes[fit.name] * crew.board.share(fit.name) for fit in crew.running.values())
+                bar.update(min(done + begun, bar.total) - bar.n)
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
     finally:
-        for unfinished in running:
-            ray.cancel(unfinished, force=True)
+        crew.stop(patiently=not interrupted)

@@ -36,7 +36,7 @@ def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tupl
     from lesion.recipes.loading import change_recipe, load_recipe, parse_changes
     from lesion.recipes.schema import Recipe
     from lesion.training.context import Context
-    from ray_jobs.cluster import ray_session
+    from ray_jobs.mappers import ray_for
 
     changes, options = parse_changes(arguments.set), data_options(arguments)
     segmenter, start = (read_manifest(model) if model else None for model in (arguments.segmenter, arguments.start))
@@ -47,8 +47,10 @@ def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tupl
         recipe = change_recipe(Recipe.model_validate(start[1].recipe | {"sample": None}), changes)
     cases = read_cases(arguments.data, options)
     labelled = for_training(cases, recipe, options) if recipe else None
+    cache = storage.absolute(arguments.cache or folder.file("cache"))
 
-    with ray_session():
+    # Workers read the cases and the cache. All else, weights and other models too, reaches them through the cache.
+    with ray_for(cases, writes=[cache]) as shared:
         from ray_jobs.capacity import Capacity
         from ray_jobs.executor import RayExecutor
 
@@ -58,6 +60,6 @@ def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tupl
             labelled = for_training(cases, recipe, options)
             folder.record(default_recipe=name)
         say(f"Recipe: {recipe.name}")
-        cache = storage.absolute(arguments.cache or folder.file("cache"))
         weights = arguments.weights and storage.absolute(arguments.weights)
-        yield Context(recipe, cache, RayExecutor.for_training(recipe, cache), weights, segmenter, start), labelled
+        executor = RayExecutor.for_training(recipe, cache, shared)
+        yield Context(recipe, cache, executor, weights, segmenter, start), labelled

@@ -1,0 +1,27 @@
+"""The processes that do the work. Loading the libraries takes seconds, so the steps hand them on."""
+
+from typing import Any
+
+import ray
+
+_held: dict[ray.ObjectRef, Any] = {}
+
+
+def worker_environment(gpu: bool) -> dict[str, Any]:
+    """Ray pools idle processes by environment, so with this a step gets those that the last one loaded.
+
+    CUDA reads its visible devices only once, so a process that has worked without a GPU cannot be given one.
+    """
+    return {"env_vars": {"LESION_WORKER": "gpu" if gpu else "cpu"}}
+
+
+def hold(job: ray.ObjectRef) -> Any:
+    """This process's copy of a job, with all that it has loaded, kept until other work arrives."""
+    if job not in _held:
+        _held.clear()
+        _held[job] = ray.get(job)
+    return _held[job]
+
+
+def release() -> None:
+    _held.clear()
