@@ -1,8 +1,10 @@
 """Files of one name: are they one image, as in Kaggle's doubled folders, or two, as with each clinic's 001.jpg?"""
 
+import hashlib
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import combinations
 
 from lesion import storage
@@ -18,7 +20,7 @@ def _size(path: str) -> int:
 
 
 def same_bytes(one: str, other: str) -> bool:
-    return _size(one) == _size(other) and storage.read_bytes(one) == storage.read_bytes(other)
+    return bool(_equal_files([one, other]))
 
 
 def _same_picture(one: str, other: str) -> bool:
@@ -29,7 +31,7 @@ def _same_picture(one: str, other: str) -> bool:
         return same_bytes(one, other) or same_pixels(
             *(decode_image(storage.read_bytes(p), 128).pixels for p in (one, other))
         )
-    except ImageError:
+    except (ImageError, OSError):
         return False
 
 
@@ -64,11 +66,12 @@ def find_copies(paths: Iterable[str]) -> dict[str, str]:
 
 
 def _equal_files(files: list[str]) -> dict[str, str]:
-    originals, copies = defaultdict[int, list[str]](list), {}
-    for path in files:
-        alike = originals[_size(path)]
-        if first := next((other for other in alike if same_bytes(other, path)), None):
-            copies[path] = first
-        else:
-            alike.append(path)
+    """Only files whose size is another's are read."""
+    sizes = {path: _size(path) for path in files}
+    counts, copies = Counter(sizes.values()), {}
+    originals: dict[bytes, str] = {}
+    for path in (path for path in files if counts[sizes[path]] > 1):
+        with suppress(OSError):  # It fails its own row later.
+            first = originals.setdefault(hashlib.sha256(storage.read_bytes(path)).digest(), path)
+            copies |= {path: first} if first != path else {}
     return copies

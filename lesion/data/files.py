@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lesion import storage
@@ -13,7 +14,7 @@ from lesion.data.grids import TABLE_SUFFIXES
 # Of several copies of an image, the one with the earliest suffix is read.
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".heic", ".heif", ".dcm", ".dicom")
 ISIC_ID = re.compile(r"isic_\d{7}", re.IGNORECASE)
-MASK_ENDING = re.compile(r"[_ -](segmentation|mask|seg)$", re.IGNORECASE)
+MASK_ENDING = re.compile(r"(^|[_ -])(segmentation|mask|seg)$", re.IGNORECASE)
 _MASK_FOLDER = re.compile(r"(^|/)(masks?|segmentations?)/|[_ -](masks|segmentations)/[^/]*$", re.IGNORECASE)
 _CLUTTER = re.compile(r"(^|/)(\.|~\$|__MACOSX/|hmnist_)|_superpixels\.png$|_attribute_\w+\.png$", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[a-z]:/|\w+://", re.IGNORECASE)
@@ -46,8 +47,9 @@ def _is_bare_dicom(path: str) -> bool:
     if re.search(r"\.\d*[a-z]\w*$", path.rpartition("/")[2], re.IGNORECASE):
         return False
     system, inner = storage.filesystem(path)
-    with system.open_input_stream(inner, compression=None) as stream:
+    with suppress(OSError), system.open_input_stream(inner, compression=None) as stream:
         return stream.read(132)[128:] == b"DICM"
+    return False
 
 
 @dataclass
@@ -74,6 +76,10 @@ def list_folder(folder: str) -> Listing:
     return listing
 
 
+def _last_two(path: str) -> str:
+    return folded("/".join(without_suffix(path).split("/")[-2:]))
+
+
 class FileIndex:
     """Finds files by a name with or without its suffix and folders. An exact spelling wins over a loose one."""
 
@@ -82,6 +88,10 @@ class FileIndex:
         self.by_stem: dict[str, list[str]] = defaultdict(list)
         for path in paths:
             self.by_stem[folded(stem(path))].append(path)
+        # With a folder for each patient, thousands of files may be named 1.jpg.
+        self.by_parent: dict[str, list[str]] = defaultdict(list)
+        for path in (path for own in self.by_stem.values() if len(own) > 1 for path in own):
+            self.by_parent[_last_two(path)].append(path)
 
     def find(self, typed: str) -> list[str]:
         typed = typed.replace("\\", "/").removeprefix("./")
@@ -94,6 +104,8 @@ class FileIndex:
             # A table may point outside its folder, but not from a disk to the network.
             if storage.is_remote(whole) == storage.is_remote(self.folder) and storage.exists(whole):
                 return [whole]
+        if len(paths) > 1 and "/" in typed:
+            paths = self.by_parent.get(_last_two(typed), [])
         if not paths:
             return []
         spelled = {path: path if has_image_suffix(typed) else without_suffix(path) for path in paths}

@@ -64,9 +64,13 @@ def match_masks(source: Source, copies: Mapping[str, str]) -> pd.DataFrame:
         images[folded(stem(image))].append(image)
     found = {}
     for name in images.keys() & masks.keys():
-        owned = defaultdict(list)
+        owned, within = defaultdict(list), defaultdict(list)
+        for image in images[name]:
+            for folder in _folders(image):
+                within[folder].append(image)
         for mask in masks[name]:
-            owners = {copies.get(image, image) for image in _closest(mask, images[name])}
+            nearby = min((within[f] for f in sorted(_folders(mask)) if f in within), key=len, default=images[name])
+            owners = {copies.get(image, image) for image in _closest(mask, nearby)}
             for owner in owners:
                 owned[owner].append(mask if len(owners) == 1 else None)
         for image, own in owned.items():
@@ -76,10 +80,11 @@ def match_masks(source: Source, copies: Mapping[str, str]) -> pd.DataFrame:
     return pd.DataFrame(list(found.values()), list(found), ["mask_path", "bad_truth"], object)
 
 
+def _folders(path: str) -> set[str]:
+    return set(path.split("/")[:-1])
+
+
 def _closest(mask: str, images: list[str]) -> list[str]:
-    if len(images) == 1:
-        return images
-    folders = set(mask.split("/")[:-1])
-    shared = [len(folders.intersection(image.split("/")[:-1])) for image in images]
+    shared = [len(_folders(mask) & _folders(image)) for image in images]
     most = max(shared)
     return [image for image, count in zip(images, shared, strict=True) if count == most]

@@ -15,6 +15,7 @@ from lesion.errors import LesionError, suggest
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".parquet", *WORKBOOKS)
 HEAD_ROWS = 40  # The header lies among these.
+_BLANKS = " \t\r\n\0\x1a\xa0\u200b\u2009\u202f\u3000\ufeff"
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
@@ -40,10 +41,15 @@ def read_grids(location: str, options: DataOptions) -> dict[str, pd.DataFrame]:
 
 
 def _tidy(rows: list[list[str]]) -> pd.DataFrame:
-    # Spreadsheets keep an id as text by writing ="007", or an apostrophe before what looks like a formula.
+    width = max(map(len, rows), default=0)
+    for row in rows:
+        row.extend([""] * (width - len(row)))
     grid = pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
     for number in grid:
-        cells = grid[number].astype("string[pyarrow]").str.strip()
+        cells = grid[number].astype("string[pyarrow]").str.strip(_BLANKS)
+        if cells.str.contains(r"[^ -~]").any():
+            cells = cells.str.normalize("NFC")
+        # Spreadsheets keep an id as text by writing ="007", or an apostrophe before what looks like a formula.
         if cells.str.startswith(("=", "'")).any():
             cells = cells.str.replace(r'^="(.*)"$', r"\1", regex=True).str.replace(r"^'([-=+@'])", r"\1", regex=True)
         grid[number] = cells.replace("", None)
@@ -85,8 +91,15 @@ def _workbook_rows(content: bytes, location: str, sheet: str | None) -> dict[str
     names = [name for name in book.sheet_names if not sheet or name.casefold() == sheet.casefold()]
     if sheet and not names:
         raise UnreadableTableError(f'{location} has no sheet "{sheet}". {suggest(sheet, book.sheet_names)}')
-    sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
-    return {name: [[_cell(value) for value in row] for row in rows] for name, rows in sheets.items()}
+    sheets, merges = {}, not location.lower().endswith(".ods")
+    for name in names:
+        cells = book.get_sheet_by_name(name, load_merged_cells=merges)
+        rows = sheets[name] = [[_cell(value) for value in row] for row in cells.to_python(skip_empty_area=False)]
+        # A patient's cell is often merged down across their images, and only its first row holds the value.
+        for (top, left), (bottom, _) in cells.merged_cell_ranges if merges else ():
+            for row in rows[top + 1 : bottom + 1] if rows and left < len(rows[0]) else ():
+                row[left] = rows[top][left]
+    return sheets
 
 
 def _parquet_rows(content: bytes) -> list[list[str]]:

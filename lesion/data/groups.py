@@ -12,11 +12,13 @@ Pixels = Callable[[np.ndarray], np.ndarray]
 UNGROUPED = "image and its duplicates"
 
 
-def find_duplicates(fingerprints: np.ndarray, pixels_at: Pixels | None) -> np.ndarray:
-    """(2, n) positions of images that are one picture, confirmed on their pixels."""
+def find_duplicates(fingerprints: np.ndarray, *witnesses: Pixels) -> np.ndarray:
+    """(2, n) positions of images that are one picture, as the pixels from any of the `witnesses` confirm."""
     first, confirmed = list(range(len(fingerprints))), []
     for one, other in close_pairs(fingerprints).T.tolist():
-        if first[one] != first[other] and (not pixels_at or same_pixels(*pixels_at(np.array([one, other])))):
+        if first[one] != first[other] and any(
+            same_pixels(*pixels_at(np.array([one, other]))) for pixels_at in witnesses
+        ):
             first[one] = first[other]
             confirmed.append((other, one))
     return np.array(confirmed, int).reshape(-1, 2).T
@@ -33,7 +35,9 @@ def assign_groups(
     cases: pd.DataFrame, fingerprints: np.ndarray | None = None, pixels_at: Pixels | None = None
 ) -> pd.Series:
     """Each case's group, named after its first image. `pixels_at` gives the prepared images at some positions."""
-    return join_groups(cases, *([] if fingerprints is None else [find_duplicates(fingerprints, pixels_at)]))
+    if fingerprints is None:
+        return join_groups(cases)
+    return join_groups(cases, find_duplicates(fingerprints, pixels_at) if pixels_at else close_pairs(fingerprints))
 
 
 def grouping_level(cases: pd.DataFrame) -> str:

@@ -20,7 +20,9 @@ _TOO_LARGE = "over the limit of 100 megapixels. Scale the image down."
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF")
 # How an EXIF orientation is undone: swap the axes, then step through rows and columns.
 _UPRIGHT = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1), 7: (1, -1, -1), 8: (1, -1, 1)}
-_JPEG_DAMAGE = re.compile(r"premature end|bad \w+ code|instead of RST|\d{3} extraneous bytes before marker 0xd", re.I)
+_JPEG_DAMAGE = re.compile(
+    r"premature end|bad \w+ code|instead of RST|\d{3} extraneous bytes before marker 0xd[0-79]", re.I
+)
 
 # Pillow's warning starts below our limit, which applies instead.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)

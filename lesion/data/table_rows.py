@@ -119,6 +119,7 @@ def table_rows(
 
 
 def _is_note(table: Table, rows: pd.DataFrame) -> pd.Series:
-    """A remark under the table fills one cell, with words that name no file."""
-    lone = (table.cells.notna().sum(axis=1) == 1) & (table.cells.shape[1] > 1) & rows["path"].isna()
-    return lone & each_value(rows["image"].where(lone), lambda cell: " " in cell or cell[0] == "#").eq(True)
+    """A total, or a remark that fills one cell with words, where no file has that name."""
+    names = rows["image"].where(rows["path"].isna()).astype("string[pyarrow]")
+    lone = (table.cells.notna().sum(axis=1) == 1) & (table.cells.shape[1] > 1)
+    return ((lone & names.str.contains(r"\s|^[#`]")) | names.str.fullmatch("(?i)(total|sum):?")).fillna(False)

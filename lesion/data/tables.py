@@ -6,7 +6,8 @@ import pandas as pd
 
 from lesion.data.cases import DataOptions
 from lesion.data.columns import column_key, duplicate_columns, find_column, find_roles
-from lesion.data.files import ISIC_ID, FileIndex, stem
+from lesion.data.diagnoses import behaviour_of
+from lesion.data.files import ISIC_ID, FileIndex, has_image_suffix, stem
 from lesion.data.grids import HEAD_ROWS, WORKBOOKS, UnreadableTableError, read_grids
 from lesion.errors import LesionError, first_few
 
@@ -58,13 +59,12 @@ def _with_header(location: str, grid: pd.DataFrame, options: DataOptions, images
 
     top = max(head, key=likeness)
     header = grid.loc[top]
-    if not any(likeness(top)[:2]) and _names_image(head[top][0], images):
-        # Two columns with no header are an id and a label, as in ISIC 2016.
-        names = ["image", UNNAMED_LABEL] if grid.shape[1] == 2 else [f"column {n + 1}" for n in range(grid.shape[1])]
-        header, top = pd.Series(names, grid.columns), top - 1
+    if not any(likeness(top)[:2]) and any(_names_image(cell, images) for cell in head[top]):
+        header, top = _names_for(header, images), top - 1
     body = grid.loc[top + 1 :]
     beyond = body.loc[:, body.columns > header.last_valid_index()]
-    header = header.dropna()
+    header = header.drop(beyond.columns)
+    header = header.where(header.notna(), [f"column {number + 1}" for number in header.index])
     body = body[header.index].set_axis(header.tolist(), axis=1)
     body = body[~body.eq(header.tolist()).fillna(False).all(axis=1)]  # Joined files repeat their header.
     overlong = beyond.notna().any(axis=1)[body.index] & (not location.lower().endswith(WORKBOOKS))
@@ -79,26 +79,35 @@ def _with_header(location: str, grid: pd.DataFrame, options: DataOptions, images
     return Table(location, body, _with_image_column(roles, body, options, images), overlong)
 
 
+def _names_for(first_row: pd.Series, images: FileIndex) -> pd.Series:
+    """With no header, as in ISIC 2016, the label is the only other column, or else the one with a known diagnosis."""
+    cells, names = first_row.dropna(), {number: f"column {number + 1}" for number in first_row.index}
+    image = next(number for number, cell in cells.items() if _names_image(cell, images))
+    labels = [n for n in names if n != image and (len(names) == 2 or behaviour_of(cells.get(n, "")))]
+    return pd.Series(names | {image: "image"} | dict.fromkeys(labels[:1], UNNAMED_LABEL))
+
+
 def _with_image_column(
     roles: dict[str, str], body: pd.DataFrame, options: DataOptions, images: FileIndex
 ) -> dict[str, str]:
-    """Where no name gives it away, or a bare `id` only counts the rows, it is the column that names most files."""
+    """Where no name gives it away, or a bare `id` counts rows or patients, it is the column that names the files."""
 
-    def share(column: str) -> float:
+    def names_files(column: str) -> bool:
         cells = body[column].dropna()
         cells = cells.iloc[:: len(cells) // 200 + 1]
-        return (
-            sum(_names_image(cell, images) for cell in cells) / max(len(cells), 1) * (cells.nunique() > len(cells) / 2)
-        )
+        return min(cells.nunique(), sum(_names_image(cell, images) for cell in cells)) > len(cells) / 2
 
-    if "image" in options.columns and find_column(options.columns["image"], body.columns):
-        return roles
+    named = roles.get("image")
+    flagged = "image" in options.columns and find_column(options.columns["image"], body.columns)
+    vague = not named or (column_key(named) == "id" and not flagged)
     if "file" in roles:
-        return {"image": roles["file"]} | roles
-    if "image" in roles and (column_key(roles["image"]) != "id" or share(roles["image"])):
+        return roles if named and not (vague and body[named].duplicated().any()) else roles | {"image": roles["file"]}
+    if named and names_files(named):
         return roles
-    # Ages and row numbers would match files named 1.jpg, 2.jpg and so on by chance.
-    other_roles = {column for role, column in roles.items() if role not in ("lesion", "patient", "group")}
-    shares = {column: share(column) for column in body.columns if column not in other_roles}
-    likely = [column for column, value in shares.items() if value > 0.5]
-    return roles | {"image": likely[0]} if len(likely) == 1 else roles
+    # Ages would match files named 1.jpg, 2.jpg and so on by chance.
+    taken = {column for role, column in roles.items() if role not in ("lesion", "patient", "group")}
+    likely = [column for column in body.columns if column not in taken and names_files(column)]
+    files = [column for column in likely if has_image_suffix(body[column].dropna().iloc[0])]
+    if vague and len(files or likely) == 1:
+        return roles | {"image": (files or likely)[0]}
+    return roles | {"file": files[0]} if named and len(files) == 1 else roles

@@ -8,6 +8,7 @@ from safetensors.numpy import load
 
 from lesion import storage
 from lesion.cache import Shards
+from lesion.data.checking import pixels_from_files
 from lesion.data.fingerprints import seen_before
 from lesion.data.groups import Pixels, find_duplicates, grouping_level, join_groups
 from lesion.data.labels import Labelled, refuse_bad_files
@@ -35,8 +36,8 @@ def known_to(folder: str, fingerprints: np.ndarray) -> np.ndarray:
     return seen_before(fingerprints, load(storage.read_bytes(storage.join(folder, FINGERPRINTS)))["fingerprints"])
 
 
-def group_cases(cases: pd.DataFrame, fingerprints: np.ndarray, pixels_at: Pixels) -> pd.Series:
-    duplicates = find_duplicates(fingerprints, pixels_at)
+def group_cases(cases: pd.DataFrame, fingerprints: np.ndarray, *witnesses: Pixels) -> pd.Series:
+    duplicates = find_duplicates(fingerprints, *witnesses)
     images, labels = (cases[column].to_numpy()[duplicates.T] for column in ("image", "label"))
     if len(images):
         say(f"{len(images):,} images repeat another's picture, and share its group.")
@@ -60,7 +61,9 @@ def build_cohort(context: Context, labelled: Labelled, skip_bad: bool) -> Cohort
     left_out = labelled.left_out | {"unreadable": len(prepared) - len(cases)}
     rows = cases["row"].to_numpy()
     fingerprints = store.take("fingerprint", rows)
-    cases["group"] = group_cases(cases, fingerprints, lambda positions: store.take("pixels", rows[positions]))
+    # Stored pixels are quick to get, but two copies may have had different hairs painted out. Then the files decide.
+    files = pixels_from_files(cases, recipe.image.size)
+    cases["group"] = group_cases(cases, fingerprints, lambda positions: store.take("pixels", rows[positions]), files)
     if context.start:
         seen = cases["group"].isin(cases["group"][known_to(context.start[0], fingerprints)]).to_numpy()
         if seen.all():
