@@ -62,7 +62,7 @@ async def read_form(request: Request, body: AsyncGenerator[bytes, None], seconds
         raise HTTPException(400, f"the form cannot be read. {error.message}") from None
     except TimeoutError:
         raise HTTPException(408, f"the upload took more than {seconds:g} s. Send a smaller file.") from None
-    images, include, texts = [], set(), {}
+    images, include, texts = [], set[str](), dict[str, str]()
     for name, value in form.multi_items():
         if name not in FIELDS:
             raise LesionError(f'"{name}" is not a field. {suggest(name, FIELDS)}')

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -139,7 +140,7 @@ class Graph:
                 assert job.frame and result.prepared_mask is not None
                 occlusion = Occlusion(job.columns["pixels"][0], result.prepared_mask)
                 passes = (replace(job, columns={"pixels": pixels[None]}) for pixels in occlusion)
-                covered = [(await self._answer(one)).vote[diagnosis] for one in passes]
+                covered = [(await self._answer(one)).vote.get(diagnosis, math.nan) for one in passes]
                 return occlusion.heat_map(diagnosis, result.vote[diagnosis], covered, job.frame)
         finally:
             self._heat_maps -= 1

@@ -72,7 +72,7 @@ class Replica:
 
         @serve.batch(max_batch_size=batch_size(settings), batch_wait_timeout_s=0, max_concurrent_batches=streams)
         async def batched(waiting: list[tuple[Stages, Job]]) -> list[Any]:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, self._run_batch, waiting)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, self.run_batch, waiting)
 
         self._batched: Callable[..., Any] = batched
         await self._loaded(model)
@@ -85,10 +85,15 @@ class Replica:
 
     async def __call__(self, job: Job) -> Job | Result:
         lone, crowd = await self._loaded(job.model)
-        outcome = await self._batched((lone if job.alone else crowd, job))
+        if job.alone:
+            return await self._run_alone(lone, job)
+        outcome = await self._batched((crowd, job))
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
+
+    async def _run_alone(self, stages: Stages, job: Job) -> Job | Result:
+        return (await asyncio.get_running_loop().run_in_executor(self._pool, self.run, stages, [job], job.columns))[0]
 
     async def _loaded(self, model: ModelId) -> list[Stages]:
         """While one model replaces another, requests for both arrive. The two that were used last are kept."""
@@ -110,7 +115,7 @@ class Replica:
             self.warm_up(loaded[compute])
         return [loaded[compute] for compute in self._computes]
 
-    def _run_batch(self, waiting: list[tuple[Stages, Job]]) -> list[Job | Result | Exception]:
+    def run_batch(self, waiting: list[tuple[Stages, Job]]) -> list[Job | Result | Exception]:
         alike = defaultdict(list)
         for position, (stages, job) in enumerate(waiting):
             alike[stages, job.prevalence].append(position)
@@ -136,7 +141,7 @@ def _load_graphs(entry: MemberEntry, runtime: Runtime) -> None:
         runtime.graph(name, exact=not entry.inputs.size)
 
 
-def _read(manifest: Manifest, job: Job, content: bytes) -> Job:
+def read_image(manifest: Manifest, job: Job, content: bytes) -> Job:
     image, patient, unusable = Request.read(manifest, content, job.patient)
     return replace(job, patient=patient, frame=image.frame, unusable=unusable, columns={"pixels": image.pixels[None]})
 
@@ -152,7 +157,7 @@ class Segment(Replica):
         """Decodes outside any batch. An error is returned, because Serve would log one that is raised."""
         manifest = (await self._loaded(job.model))[0].manifest
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._decoders, _read, manifest, job, content)
+            return await asyncio.get_running_loop().run_in_executor(self._decoders, read_image, manifest, job, content)
         except ImageError as error:
             return type(error)(*error.args)  # without its traceback, which holds the image
 
@@ -174,6 +179,11 @@ class Vote(Replica):
     def warm_up(self, stages: Stages) -> None:
         if stages.manifest.stacker:
             _load_graphs(stages.manifest.stacker, stages.runtime)
+
+    async def _run_alone(self, stages: Stages, job: Job) -> Job | Result:
+        if stages.manifest.stacker:
+            return await super()._run_alone(stages, job)
+        return self.run(stages, [job], job.columns)[0]  # A weighted mean takes less time than waking a thread.
 
     def run(self, stages: Stages, jobs: Sequence[Job], columns: Batch) -> list[Result]:
         shares = jobs[0].prevalence

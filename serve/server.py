@@ -18,7 +18,6 @@ from lesion.errors import LesionError
 from lesion.progress import say
 from serve.api import create_app
 from serve.graph import LOGGING, Graph, bind_stages
-from serve.limits import Unavailable
 from serve.listener import address
 from serve.settings import ServedModel, ServerSettings
 
@@ -50,10 +49,11 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._graph.warm_up(self._model)
         await super().startup(sockets)
-        if hasattr(signal, "SIGHUP"):
-            asked = asyncio.Event()
-            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
-            self._reloading = asyncio.create_task(self._reload_when(asked))
+        loop, asked = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_signal_handler(signal.SIGUSR1, asked.set)
+        self._reloading = asyncio.create_task(self._reload_when(asked))
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # A closed terminal stops it cleanly, but for nohup.
+            loop.add_signal_handler(signal.SIGHUP, self.handle_exit, signal.SIGTERM, None)
         for listener in sockets or ():
             print(address(listener), flush=True)
         say("Ready. Open that address in a browser, or see /docs. Ctrl-C stops the server.")
@@ -73,7 +73,7 @@ class Server(uvicorn.Server):
             asked.clear()
             try:
                 await self._reload()
-            except (LesionError, OSError, Unavailable) as error:
+            except Exception as error:  # Whatever is wrong with the new model, the old one goes on.
                 say(f"Model {self._graph.model.id.version} still answers. {error}")
 
     async def _reload(self) -> None:
@@ -86,8 +86,9 @@ class Server(uvicorn.Server):
         say(f"Model {model.id.version} answers now.")
 
     def _remove(self, found_running: bool) -> None:
-        for name in serve.status().applications:
-            if name.startswith(self._name):
-                serve.delete(name)
-        if not found_running and not serve.status().applications:
+        running = set(serve.status().applications)
+        own = {name for name in running if name.startswith(self._name)}
+        for name in own:
+            serve.delete(name, _blocking=False)  # `ray job stop` allows only 3 s.
+        if not found_running and running == own:
             serve.shutdown()

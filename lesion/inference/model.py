@@ -111,7 +111,7 @@ class Model:
         Raises `ImageError` for an unreadable file. A picture that is refused gives a `Result` with an `error`.
         `heat_map` costs 36 more predictions. Like the mask, it is of the first photograph that was not refused.
         """
-        sources = image if isinstance(image, list | tuple) else [image]
+        sources = [image] if isinstance(image, str | os.PathLike | bytes | np.ndarray) else list(image)
         if not sources:
             raise LesionError("predict needs at least one image.")
         patient = parse_patient(age, sex, site)

@@ -10,7 +10,7 @@ _MOST_THREADS = 8  # One image gains little from more.
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a model folder, or the run that holds one; SIGHUP reads it again")
+    add("model", metavar="MODEL", help="a model folder, or the run that holds one; SIGUSR1 reads it again")
     add("--host", default="127.0.0.1", help="any but loopback needs an API key (default: %(default)s)")
     add("--port", type=int, default=8000, help="0 takes a free one (default: %(default)s)")
     add("--api-key-file", metavar="FILE", help="holds the key that callers must send (default: $LESION_API_KEY)")

@@ -23,7 +23,7 @@ def model(tiny_run):
 @pytest.fixture(scope="package")
 def other_run(drawn, tmp_path_factory):
     """A model that takes another image size, so that its stages cannot stand in for the first's."""
-    return train_here(drawn, tmp_path_factory.mktemp("runs") / "other", ["image.size=80"])
+    return train_here(drawn, tmp_path_factory.mktemp("runs") / "other", {"image.size": 80})
 
 
 @pytest.fixture(scope="package")

@@ -23,6 +23,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import lesion
 from serve.settings import ServedModel
+from tests.cluster.processes import alive, wait_for
 from tests.support import lesion_command
 
 
@@ -44,21 +45,6 @@ def assert_same(answer, result):
     assert answer["malignant_probability"] == pytest.approx(result.malignant_probability, abs=0.001)
     for name in ("prediction", "refer", "plausible", "warnings", "error", "refused"):
         assert answer[name] == getattr(result, name)
-
-
-def wait_until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"not within {seconds} s"
-        time.sleep(0.1)
-
-
-def alive(processes):
-    running = []
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            running += [process] if process.is_running() and process.status() != psutil.STATUS_ZOMBIE else []
-    return running
 
 
 @dataclass
@@ -117,7 +103,7 @@ def serving(model, folder, *flags, env=None, stop=signal.SIGTERM):
         # A terminal sends Ctrl-C to the whole group.
         (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
         assert process.wait(60) == 0, log.read_text()
-        wait_until(lambda: not alive(started), 5)
+        wait_for(lambda: not alive(started), 5)
     finally:
         process.terminate()
         with suppress(subprocess.TimeoutExpired):

@@ -8,7 +8,8 @@ from functools import cache
 import httpx
 import pytest
 
-from tests.serve.running import BLANK, assert_each_from_one_model, assert_same, serving, steady_load, wait_until
+from tests.cluster.processes import wait_for
+from tests.serve.running import BLANK, assert_each_from_one_model, assert_same, serving, steady_load
 
 pytestmark = pytest.mark.slow
 KEY = "0123456789abcdef-key"
@@ -42,9 +43,9 @@ def test_the_key_is_needed(server):
 def test_replicas_scale_up_and_back_down(server, images):
     assert replica_counts(server) == [1, 1, 1]
     with steady_load(server.predict, images, clients=24) as responses:
-        wait_until(lambda: server.metric("lesion_replicas", stage="segment") > 1, 180)
+        wait_for(lambda: server.metric("lesion_replicas", stage="segment") > 1, 180)
     assert {response.status_code for _, response in responses} == {200}
-    wait_until(lambda: replica_counts(server) == [1, 1, 1], 180)
+    wait_for(lambda: replica_counts(server) == [1, 1, 1], 180)
 
 
 def test_five_thousand_mixed_requests(server, model, images):
@@ -76,12 +77,12 @@ def test_five_thousand_mixed_requests(server, model, images):
 
 def test_service_recovers_when_a_stage_is_killed(server, tiny_run, images):
     with steady_load(server.predict, images[:4], clients=2, pause=0.05) as responses:
-        wait_until(lambda: len(responses) > 5)
+        wait_for(lambda: len(responses) > 5)
         killed = server.replicas("fuse")
         for replica in killed:
             replica.kill()
-        wait_until(lambda: server.client.get("/healthz").status_code == 503)
-        wait_until(lambda: server.client.get("/healthz").is_success, 180)
+        wait_for(lambda: server.client.get("/healthz").status_code == 503)
+        wait_for(lambda: server.client.get("/healthz").is_success, 180)
     assert server.predict(images[0]).is_success and not set(killed) & set(server.replicas("fuse"))
     assert {response.status_code for _, response in responses} <= {200, 503}
     assert_each_from_one_model([pair for pair in responses if pair[1].is_success], tiny_run)
@@ -91,15 +92,15 @@ def test_a_new_model_takes_over_with_no_dropped_request(server, current, tiny_ru
     def switch_to(run, message):
         current.unlink()
         current.symlink_to(run)
-        server.process.send_signal(signal.SIGHUP)
-        wait_until(lambda: message in server.log.read_text(), 300)
+        server.process.send_signal(signal.SIGUSR1)
+        wait_for(lambda: message in server.log.read_text(), 300)
 
     broken = shutil.copytree(other_run / "model", tmp_path / "broken")
     (broken / "segmenter.onnx").unlink()
     old = [replica for stage in STAGES for replica in server.replicas(stage)]
     with steady_load(server.predict, images[:4], clients=3, pause=0.05) as responses:
         switch_to(broken, "still answers")
-        wait_until(lambda: len(responses) > 5)
+        wait_for(lambda: len(responses) > 5)
         switch_to(other_run, "answers now")
-        wait_until(lambda: not any(replica.is_running() for replica in old))
+        wait_for(lambda: not any(replica.is_running() for replica in old))
     assert_each_from_one_model(responses, tiny_run, other_run)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.processes import wait_for
 from tests.serve.conftest import MAX_REQUESTS
-from tests.serve.running import BLANK, form, wait_until
+from tests.serve.running import BLANK, form
 
 FILE_HEAD = b'--b\r\nContent-Disposition: form-data; name="image"; filename="x"\r\n\r\n'
 MEGABYTE = bytes(1 << 20)
@@ -78,10 +79,10 @@ def test_the_queue_is_bounded_in_requests(server, images):
     with ExitStack() as connections:
         for _ in range(MAX_REQUESTS):
             connections.enter_context(server.begin_upload("Content-Length: 100"))
-        wait_until(lambda: server.metric("lesion_held_requests") == MAX_REQUESTS)
+        wait_for(lambda: server.metric("lesion_held_requests") == MAX_REQUESTS)
         assert_busy(server.predict(images[0]))
         assert server.client.get("/healthz").is_success
-    wait_until(lambda: server.metric("lesion_held_requests") == 0)
+    wait_for(lambda: server.metric("lesion_held_requests") == 0)
     assert server.predict(images[0]).is_success
 
 
@@ -90,12 +91,12 @@ def test_the_queue_is_bounded_in_bytes_and_stays_off_the_disk(server):
     before = {file.path for file in front.open_files()}
     with server.begin_upload(f"Content-Length: {50 << 20}") as connection:
         connection.sendall(FILE_HEAD + MEGABYTE * 45)
-        wait_until(lambda: server.metric("lesion_held_bytes") > 45 << 20)
+        wait_for(lambda: server.metric("lesion_held_bytes") > 45 << 20)
         assert_busy(server.predict(MEGABYTE * 20))
         descriptors = Path(f"/proc/{front.pid}/fd").glob("*")  # A temporary file has no name, so psutil leaves it out.
         assert all(not path.is_file() or path.stat().st_size < 40 << 20 for path in descriptors)
         assert {file.path for file in front.open_files()} == before
-    wait_until(lambda: server.metric("lesion_held_bytes") == 0)
+    wait_for(lambda: server.metric("lesion_held_bytes") == 0)
 
 
 def test_an_abandoned_request_is_dropped(server, images):
@@ -106,8 +107,8 @@ def test_an_abandoned_request_is_dropped(server, images):
     try:
         with server.begin_upload(f"Content-Length: {len(body)}") as connection:
             connection.sendall(body)
-            wait_until(lambda: server.metric("lesion_stage_seconds_count", stage="segment") > segmented)
-        wait_until(lambda: server.metric("lesion_held_requests") == 0, 10)
+            wait_for(lambda: server.metric("lesion_stage_seconds_count", stage="segment") > segmented)
+        wait_for(lambda: server.metric("lesion_held_requests") == 0, 10)
     finally:
         fuse.resume()
     assert server.predict(images[0]).is_success
@@ -117,7 +118,7 @@ def test_an_abandoned_request_is_dropped(server, images):
 def test_heat_maps_queue_apart_from_plain_requests(server, images):
     with ThreadPoolExecutor(6) as pool:
         heat_maps = [pool.submit(server.predict, images[0], include="heat_map") for _ in range(6)]
-        wait_until(lambda: any(future.done() for future in heat_maps))
+        wait_for(lambda: any(future.done() for future in heat_maps))
         assert server.predict(images[1]).is_success
         assert sum(not future.done() for future in heat_maps) >= 3
     assert sorted(future.result().status_code for future in heat_maps) == [200] * 4 + [503] * 2

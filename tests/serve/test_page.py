@@ -5,7 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.serve.running import BLANK, wait_until
+from tests.cluster.processes import wait_for
+from tests.serve.running import BLANK
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
@@ -49,7 +50,7 @@ def test_by_keyboard_the_answer_comes_first_and_the_heat_map_later(page, model, 
     expect(page.locator("#image")).to_be_focused()
     for ask in (lambda: page.keyboard.press("Space"), lambda: held.pop().continue_()):
         ask()
-        wait_until(lambda: page.evaluate("true") and held)  # Playwright hears of requests only inside its own calls.
+        wait_for(lambda: page.evaluate("true") and held)  # Playwright hears of requests only inside its own calls.
 
     result = model.predict(images[1], age=70, sex="female", site="back")
     widths = page.locator(".bar").evaluate_all("bars => bars.map(bar => parseFloat(bar.style.width) / 100)")
