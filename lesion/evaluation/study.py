@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 import lesion
+from lesion.data.groups import grouping_level
 from lesion.evaluation.scored import Scored
 from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.strata import strata
@@ -45,6 +46,7 @@ def describe_data(study: Study, manifest: Manifest) -> Metrics:
     return {
         "images": len(cases),
         "groups": cases["group"].nunique(),
+        "grouping": grouping_level(cases),
         "drawn": bool(cases["image"].str.fullmatch(_DRAWN_ID).all()),
         "masks": int(cases["mask_path"].notna().sum()),
         "left_out": {reason: int(count) for reason, count in study.left_out.items() if count},
@@ -67,8 +69,7 @@ def _borderline(manifest: Manifest) -> str | None:
     """What actinic keratoses count as, if the model can meet any."""
     if own := {"AK", "AKIEC"} & set(manifest.classes):
         return "malignant" if own & set(manifest.malignant) else "benign"
-    data = manifest.recipe["data"]
-    return data["borderline"] if data["target"] == "malignant" else None
+    return manifest.recipe["data"]["borderline"] if "malignant" in manifest.classes else None
 
 
 def _shareable(value: Any) -> Any:

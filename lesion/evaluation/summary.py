@@ -1,5 +1,6 @@
 """What a reader must know, in words. The terminal and the report say the same."""
 
+from lesion.data.groups import UNGROUPED
 from lesion.evaluation.statistics import Metrics
 
 LEAKY = "LEAKY: split by image, so photographs of one lesion lie on both sides and the scores are optimistic."
@@ -56,6 +57,11 @@ def cautions(metrics: Metrics) -> list[str]:
     lines = [LEAKY] if metrics["leaky"] else []
     if metrics["data"]["drawn"]:
         lines.append("These images are drawn, not photographs: the scores say nothing about skin.")
+    if metrics["data"]["grouping"] == UNGROUPED:
+        lines.append(
+            "Some of the data names no patient or lesion. Photographs of one lesion then count as separate cases, "
+            "which flatters the scores or narrows their intervals."
+        )
     if "test" not in metrics:
         lines.append("There are no test images, so the calibration and the thresholds are unverified.")
     elif not metrics["thresholds_verified"]:

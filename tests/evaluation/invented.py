@@ -29,6 +29,8 @@ def invent(rows=240, classes=CLASSES, malignant=CLASSES[:3], members=2):
             "path": [f"/wards/PHOTO{row}.jpg" for row in range(rows)],
             "label": np.array(classes)[labels],
             "patient": [f"PERSON{group}" for group in groups],
+            "grouping": "patient",
+            "source": "clinic",
             "age": random.integers(10, 90, rows).astype(float),
             "sex": random.choice(["female", "male"], rows),
             "site": random.choice(["back", "face"], rows),

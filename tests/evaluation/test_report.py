@@ -36,7 +36,7 @@ def test_the_headline_is_the_test_images_and_the_page_opens_with_it():
         "{:.3f} to {:.3f}".format(*metrics["balanced_accuracy_interval"]),
         "(AK, AKIEC) count as malignant",
         "split by patient",
-        "7 (unreadable)",
+        "Left out 7: unreadable",
         "not a medical device",
     ):
         assert fact in opening
@@ -70,8 +70,14 @@ def test_one_image_with_no_mask_and_no_metadata_makes_a_report():
     bare = replace(scored, overlaps={}, cases=scored.cases.assign(age=np.nan, sex=np.nan, site=np.nan))
     metrics, words = report(evaluation_of(bare.subset(np.arange(48) == 0)), manifest)
     assert np.ptp(metrics["balanced_accuracy_interval"]) > 0.7
-    assert (metrics["test"]["masks"], metrics["test"]["subgroups"]) == ({}, {})
+    assert (metrics["test"]["masks"], list(metrics["test"]["subgroups"])) == ({}, ["source"])
     assert "With metadata" not in words
+
+
+def test_data_without_patient_or_lesion_ids_is_a_caution():
+    manifest, scored = invent(24)
+    scored.cases["grouping"] = np.nan
+    assert "names no patient or lesion" in headline(measure(evaluation_of(scored), manifest))
 
 
 def test_a_model_with_no_malignant_class_claims_nothing_about_cancer():
@@ -98,7 +104,7 @@ def test_each_broken_promise_is_a_caution():
     ("classes", "malignant", "data", "expected"),
     [
         (("AKIEC", "MEL"), ("MEL",), {"target": "diagnosis", "borderline": "benign"}, "benign"),
-        (("benign", "malignant"), ("malignant",), {"target": "malignant", "borderline": "malignant"}, "malignant"),
+        (("benign", "malignant"), ("malignant",), {"target": "diagnosis", "borderline": "malignant"}, "malignant"),
     ],
 )
 def test_what_actinic_keratoses_count_as_is_said(classes, malignant, data, expected):

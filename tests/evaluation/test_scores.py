@@ -128,7 +128,7 @@ def test_a_subgroup_is_scored_on_its_own_rows(case):
         balanced_accuracy=sk.balanced_accuracy_score(scored.labels[rows], scored.answers["prediction"][rows]),
         iou=np.mean(counts[:, 0] / counts[:, :3].sum(axis=1)),
     )
-    assert set(section["subgroups"]) == {"sex", "age", "site"}
+    assert set(section["subgroups"]) == {"sex", "age", "site", "source"}
 
 
 def test_refused_images_are_counted_and_still_scored():
