@@ -68,7 +68,8 @@ def find_copies(paths: Iterable[str]) -> dict[str, str]:
 def _equal_files(files: list[str]) -> dict[str, str]:
     """Only files whose size is another's are read."""
     sizes = {path: _size(path) for path in files}
-    counts, copies = Counter(sizes.values()), {}
+    counts = Counter(sizes.values())
+    copies: dict[str, str] = {}
     originals: dict[bytes, str] = {}
     for path in (path for path in files if counts[sizes[path]] > 1):
         with suppress(OSError):  # It fails its own row later.

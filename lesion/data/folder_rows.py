@@ -72,9 +72,9 @@ def match_masks(source: Source, copies: Mapping[str, str]) -> pd.DataFrame:
             nearby = min((within[f] for f in sorted(_folders(mask)) if f in within), key=len, default=images[name])
             owners = {copies.get(image, image) for image in _closest(mask, nearby)}
             for owner in owners:
-                owned[owner].append(mask if len(owners) == 1 else None)
+                owned[owner].append(mask if len(owners) == 1 else "")
         for image, own in owned.items():
-            clear = None not in own and all(same_bytes(own[0], other) for other in own[1:])
+            clear = all(own) and all(same_bytes(own[0], other) for other in own[1:])
             fault = f"{image}: which mask is its own is unclear ({first_few(masks[name], 3)}). Pass --mask-folder."
             found[image] = (own[0], None) if clear else (None, fault)
     return pd.DataFrame(list(found.values()), list(found), ["mask_path", "bad_truth"], object)

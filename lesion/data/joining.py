@@ -104,7 +104,7 @@ def unique_ids(cases: pd.DataFrame) -> pd.Series:
     namesakes: dict[str, dict[int, str]] = {}
     for case, name, place in zip(clashing.index, clashing["image"], places, strict=True):
         namesakes.setdefault(name, {})[case] = place
-    renamed = {}
+    renamed: dict[int, str] = {}
     for own in namesakes.values():
         bare = {case: without_suffix(place) for case, place in own.items()}
         own = bare if len(set(bare.values())) == len(bare) else own

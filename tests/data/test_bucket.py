@@ -20,6 +20,7 @@ def test_a_bucket_reads_as_its_folder_does(unseen):
         for path in unseen.rglob("*.*"):
             client.put_object(Bucket="data", Key=f"unseen/{path.relative_to(unseen)}", Body=path.read_bytes())
         env = {"AWS_ENDPOINT_URL": address, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
+        env["AWS_REGION"] = "us-east-1"
         remote = json.loads(run_lesion("inspect", "s3://data/unseen", "--json", "--duplicates", env=env).stdout)
     finally:
         server.stop()
