@@ -11,6 +11,7 @@ import socket
 from contextlib import suppress
 
 import uvicorn
+import uvloop
 from ray import serve
 from ray.serve.handle import DeploymentHandle
 
@@ -33,6 +34,7 @@ class Server(uvicorn.Server):
         """Ray must be connected. On a `shared` cluster, which outlives this process, it removes what it started."""
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
         found_running = shared and bool(serve.status().proxies or serve.status().applications)
+        runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
         try:
             if not found_running:
                 serve.start(proxy_location="Disabled", logging_config=LOGGING)
@@ -41,10 +43,11 @@ class Server(uvicorn.Server):
             quiet = {"access_log": False, "log_level": "error", "server_header": False, "ws": "none"}
             super().__init__(uvicorn.Config(app, timeout_graceful_shutdown=_DRAIN_SECONDS, **quiet))  # type: ignore[arg-type]
             with suppress(KeyboardInterrupt):
-                self.run([listener])
+                runner.run(self.serve([listener]))
         finally:
             if shared:
-                self._remove(found_running)
+                runner.run(self._remove(found_running))  # The handles live on this loop.
+            runner.close()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await self._graph.warm_up(self._model)
@@ -85,10 +88,10 @@ class Server(uvicorn.Server):
             await asyncio.to_thread(self._deploy, model)
         say(f"Model {model.id.version} answers now.")
 
-    def _remove(self, found_running: bool) -> None:
+    async def _remove(self, found_running: bool) -> None:
         running = set(serve.status().applications)
         own = {name for name in running if name.startswith(self._name)}
         for name in own:
             serve.delete(name, _blocking=False)  # `ray job stop` allows only 3 s.
         if not found_running and running == own:
-            serve.shutdown()
+            await serve.shutdown_async()
