@@ -10,7 +10,19 @@ from importlib import import_module
 import lesion
 from lesion.errors import LesionError
 
-COMMANDS = ("demo", "download", "inspect", "features", "train", "evaluate", "calibrate", "predict", "serve")
+COMMANDS = (
+    "demo",
+    "download",
+    "inspect",
+    "features",
+    "train",
+    "tune",
+    "ablate",
+    "evaluate",
+    "calibrate",
+    "predict",
+    "serve",
+)
 _JOB_FOLDER = "/runtime_resources/working_dir_files/"
 
 

@@ -11,7 +11,7 @@ MARGIN = 1.3
 
 def _directions(features: np.ndarray) -> np.ndarray:
     """The trunk's own summary, which does not depend on the mask, at unit length."""
-    summary = features[:, : features.shape[1] // 3].astype(np.float32)
+    summary = features[:, : features.shape[1] // 2].astype(np.float32)
     return summary / (np.linalg.norm(summary, axis=1, keepdims=True) + 1e-9)
 
 

@@ -29,13 +29,12 @@ def run_trunk(trunk: TrunkEntry, runtime: Runtime, pixels: np.ndarray, masks: np
 
 
 def pool_tokens(outputs: Batch, masks: Sequence[np.ndarray]) -> np.ndarray:
-    """(images, 3 × channels): the trunk's own summary, its mean token on the lesion, and its mean token on the skin."""
+    """(images, 2 × channels): the trunk's own summary, and its mean token on the lesion."""
     images, channels, rows, columns = outputs["tokens"].shape
-    lesion = np.stack([resize(mask, columns, rows).ravel() for mask in masks]).astype(np.float32) / 255
-    regions = np.stack([lesion, 1 - lesion], axis=1) + 1e-3
-    regions /= regions.sum(axis=2, keepdims=True)
-    means = np.einsum("irt,ict->irc", regions, outputs["tokens"].reshape(images, channels, -1))
-    return np.concatenate([outputs["summary"], means.reshape(images, -1)], axis=1, dtype=np.float16)
+    weights = np.stack([resize(mask, columns, rows).ravel() for mask in masks]).astype(np.float32) / 255 + 1e-3
+    weights /= weights.sum(axis=1, keepdims=True)
+    means = np.einsum("it,ict->ic", weights, outputs["tokens"].reshape(images, channels, -1))
+    return np.concatenate([outputs["summary"], means], axis=1, dtype=np.float16)
 
 
 class Segment:

@@ -4,12 +4,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lesion.models.backbones import Normalise
 from lesion.models.network import Network, Tensors
-from lesion.recipes.schema import FusingMember
+from lesion.recipes.schema import FusingMember, HeadMember
 
 SIDE_INPUTS = ("scaled_texture", "metadata")
+_STEADIED_AXES = 384
 
 
 class Standardise(nn.Module):
@@ -35,6 +37,29 @@ def _dense(inputs: int, outputs: int, dropout: float) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(dropout))
 
 
+class Steady(nn.Module):
+    """Shrinks the directions in which re-encoding an image moves its features: by 1 / √(1 + strength × variance)."""
+
+    axes: Tensor
+    cuts: Tensor
+
+    def __init__(self, width: int, strength: float) -> None:
+        super().__init__()
+        self.strength, rank = strength, min(_STEADIED_AXES, width)
+        self.register_buffer("axes", torch.zeros(rank, width))
+        self.register_buffer("cuts", torch.zeros(rank))
+
+    def adapt(self, drift: Tensor) -> None:
+        # There are fewer images than features, so their Gram matrix is the cheap way to the principal axes.
+        variances, mixtures = torch.linalg.eigh(drift @ drift.T / len(drift))
+        kept = min(len(self.axes), len(drift))
+        self.axes[:kept] = functional.normalize(mixtures[:, -kept:].T @ drift, dim=1)
+        self.cuts[:kept] = 1 - (1 + self.strength * variances[-kept:].clamp(min=0)).rsqrt()
+
+    def forward(self, values: Tensor) -> Tensor:
+        return values - (values @ self.axes.T * self.cuts) @ self.axes
+
+
 class Fuser(nn.Module):
     """Features → dropout, beside side vector → dense → dropout; together → dense → dropout → classes."""
 
@@ -56,15 +81,19 @@ class Fuser(nn.Module):
 class HeadNetwork(Network):
     """Reads frozen trunks' pooled features."""
 
-    def __init__(self, features: int, side: int, classes: int, settings: FusingMember) -> None:
+    def __init__(self, features: int, side: int, classes: int, settings: HeadMember) -> None:
         super().__init__()
         self.standardise, self.fuser = Standardise(features), Fuser(features, side, classes, settings)
+        self.steady = Steady(features, settings.steadiness) if settings.steadiness else None
 
     def adapt(self, sample: Tensors) -> None:
         self.standardise.adapt(sample["features"])
+        if self.steady and "drift" in sample:
+            self.steady.adapt(sample["drift"] * self.standardise.scale)
 
     def forward(self, inputs: Tensors) -> Tensors:
-        return self.fuser(self.standardise(inputs["features"]), inputs)
+        features = self.standardise(inputs["features"])
+        return self.fuser(self.steady(features) if self.steady else features, inputs)
 
 
 class FusionNetwork(Network):

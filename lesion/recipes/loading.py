@@ -76,6 +76,8 @@ def _assign(settings: dict[str, Any], path: list[str], value: Any) -> None:
     head, *rest = path
     for key in [key for key in settings if settings[key] is not None] if head == "*" else [head]:
         present = settings.get(key)
+        if value is None and not rest and key not in settings and _holds_parts(settings):
+            raise LesionError(f'There is no "{key}" to remove. {suggest(key, settings)}')
         if rest:
             if not isinstance(present, dict):
                 settings[key] = {}
@@ -85,6 +87,12 @@ def _assign(settings: dict[str, Any], path: list[str], value: Any) -> None:
                 _assign(present, [inner], inner_value)
         else:
             settings[key] = json.loads(json.dumps(value, default=str))
+
+
+def _holds_parts(settings: dict[str, Any]) -> bool:
+    return any(isinstance(part, dict) and part.keys() & {"kind", "backbone"} for part in settings.values()) and all(
+        isinstance(part, dict | None) for part in settings.values()
+    )
 
 
 def _validate(settings: dict[str, Any], origin: str) -> Recipe:

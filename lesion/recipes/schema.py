@@ -59,6 +59,7 @@ class Augmentation(Settings):
 class Training(Settings):
     epochs: Annotated[int, Field(ge=0)] = 10
     frozen_epochs: Annotated[int, Field(ge=0)] = 0
+    fewest_steps: Annotated[int, Field(ge=0)] = 0
     batch_size: Annotated[int, Field(ge=2)] = 32
     optimiser: Literal["adam", "adamw", "adamax", "rmsprop", "sgd"] = "adamw"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
@@ -70,7 +71,7 @@ class Training(Settings):
     lowest_rate: Annotated[float, Field(ge=0)] = 0
     early_stopping: Count | None = None
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    balance: Literal["sampling", "weights"] = "sampling"
+    balance: Literal["sampling", "weights", "adjustment"] = "sampling"
     metadata_dropout: Share = 0
     weight_averaging: Share = 0
     dice_weight: Annotated[float, Field(ge=0)] = 0
@@ -144,6 +145,7 @@ class FusingMember(SideMember):
 class HeadMember(FusingMember):
     kind: Literal["head"]
     trunks: Annotated[list[Name], Field(min_length=1)]
+    steadiness: Annotated[float, Field(ge=0)] = 0
 
 
 class FusionMember(FusingMember, Pretrained):
@@ -200,6 +202,7 @@ class Recipe(Settings):
     folds: Annotated[int, Field(ge=2)] = 3
     test_fraction: Share = 0.1
     sample: Count | None = None
+    reencoded_images: Count = 1200
     gpus_per_fold: Annotated[int, Field(ge=0)] | None = None
     workers_per_fold: Count = 1
     data: Data = Data()

@@ -18,9 +18,9 @@ def augment(batch: Tensors, settings: Augmentation, noise: Tensor) -> Tensors:
     flips, warp, colour = noise[:, :2] > 0, noise[:, 2:6], noise[:, 6:]
     changed = dict(batch)
     for name in batch.keys() & _SPATIAL:
-        maps = batch[name]
+        maps = batch[name].clone()
         for axis in range({"none": 0, "horizontal": 1, "both": 2}[settings.flip]):
-            maps = torch.where(flips[:, axis, None, None, None], maps.flip(3 - axis), maps)
+            maps[flips[:, axis]] = maps[flips[:, axis]].flip(3 - axis)
         changed[name] = _warp(maps, settings, warp) if settings.rotation or settings.shift or settings.zoom else maps
     if settings.colour and "pixels" in batch:
         changed["pixels"] = _recolour(changed["pixels"], 1 + settings.colour * colour[:, :, None, None])

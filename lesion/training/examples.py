@@ -1,6 +1,7 @@
 """From rows to the tensors of a training step, and the order in which an epoch draws them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -28,28 +29,35 @@ def epoch_batches(rows: Rows, settings: Training, random: np.random.Generator, w
         order = np.concatenate([np.resize(random.permutation(own), -(-len(rows) // len(classes))) for own in classes])
     # Batch norm needs two images on each worker.
     size = max(min(settings.batch_size, len(rows)) // workers, 2) * workers
-    return np.resize(random.permutation(order), (-(-len(rows) // size), size))
+    steps = max(-(-len(rows) // size), settings.fewest_steps // (settings.frozen_epochs + settings.epochs))
+    rounds = [random.permutation(order) for _ in range(-(-steps * size // len(order)))]
+    return np.concatenate(rounds)[: steps * size].reshape(steps, size)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Examples:
     """A torch data set whose index is a whole batch's positions."""
 
     rows: Rows
     inputs: Inputs
     columns: frozenset[str]
-    weighted: bool
+    balance: str  # as `Training.balance`
 
     def __post_init__(self) -> None:
-        if self.weighted and "label" in self.columns:
-            weights = {"weight": class_weights(self.rows.columns["label"])}
-            object.__setattr__(self, "rows", self.rows.with_columns(weights))
-            object.__setattr__(self, "columns", self.columns | {"weight"})
+        if self.balance != "sampling" and "label" in self.columns:
+            self.rows = self.rows.with_columns({"weight": class_weights(self.rows.columns["label"])})
+            self.columns |= {"weight"}
+
+    @cached_property
+    def log_prior(self) -> np.ndarray:
+        return np.log(np.bincount(self.rows.columns["label"]) / len(self.rows) + 1e-9).astype(np.float32)
 
     def __getitem__(self, positions: np.ndarray) -> Tensors:
         batch = self.rows.take(self.columns, positions)
         arrays = network_inputs(self.inputs, batch)
         arrays |= {name: batch[name] for name in batch.keys() & {"label", "weight", "has_mask", "tokens"}}
+        if self.balance == "adjustment" and "label" in batch:
+            arrays["log_prior"] = np.tile(self.log_prior, (len(positions), 1))
         if "true_mask" in batch and (size := self.inputs.size):
             pairs = zip(batch["true_mask"], view_masks(self.inputs, batch), strict=True)
             crops = [view_box(guide, self.inputs.view).crop(truth) for truth, guide in pairs]

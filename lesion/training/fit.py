@@ -62,9 +62,17 @@ class Fit:
         names |= {"true_mask", "has_mask"} if self.gives_mask else set()
         return frozenset(names | ({"tokens"} if isinstance(self.part, schema.TrunkSegmenter) else set()))
 
+    @property
+    def reencoded(self) -> Rows | None:
+        """The rows that also have the features of a re-encoded copy, if this fit uses them."""
+        wanted = isinstance(self.part, schema.HeadMember) and self.part.steadiness
+        return self.rows.subset(self.rows.columns["reencoded"]) if wanted else None
+
     @cached_property
     def step(self) -> Step:
         rows = self.rows.key(self.columns | {"group"})
+        if self.reencoded:
+            rows += self.reencoded.key(f"reencoded/{name}" for name in self.inputs.trunks)
         starts = revision(self.weights), revision(self.start)
         no_metadata = self.no_metadata if self.inputs.metadata else None
         return Step.at(

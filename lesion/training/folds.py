@@ -62,7 +62,7 @@ def cross_validate(
     folds = rows.columns["fold"]
     passes = {
         name: [
-            held_out_pass(_entry(context, [fit]), rows.subset(folds == fold), context.cache)
+            held_out_pass(member_entry(context, [fit]), rows.subset(folds == fold), context.cache)
             for fit, fold in zip(own, np.unique(folds), strict=True)
         ]
         for name, own in fits.items()
@@ -77,7 +77,7 @@ def cross_validate(
             raise AssertionError("Every row must have exactly one out-of-fold prediction.")
         store = stored(passes[name], ["member_masks"])
         results[name] = CrossValidated(
-            _entry(context, own),
+            member_entry(context, own),
             store.take("probabilities", rows.ids),
             store.take("bare_probabilities", rows.ids),
             store if own[0].gives_mask else None,
@@ -86,7 +86,7 @@ def cross_validate(
     return results
 
 
-def _entry(context: Context, fits: list[Fit]) -> MemberEntry:
+def member_entry(context: Context, fits: list[Fit]) -> MemberEntry:
     first = fits[0]
     baseline = getattr(first.part, "baseline", False)
     return MemberEntry(

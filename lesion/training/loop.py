@@ -28,8 +28,10 @@ def losses(outputs: Tensors, batch: Tensors, dice_weight: float) -> Tensor:
     """A loss an image: cross-entropy of its label, plus binary cross-entropy of its mask where it has one."""
     parts = []
     if "logits" in outputs:
-        entropy = functional.cross_entropy(outputs["logits"].float(), batch["label"], reduction="none")
-        parts.append(entropy * batch.get("weight", 1.0))
+        # Logit adjustment: with the prior added here, the network's own logits are those of equal priors.
+        logits = outputs["logits"].float() + batch.get("log_prior", 0.0)
+        entropy = functional.cross_entropy(logits, batch["label"], reduction="none")
+        parts.append(entropy if "log_prior" in batch else entropy * batch.get("weight", 1.0))
     if "mask_logits" in outputs:
         logits, truth = outputs["mask_logits"].float().flatten(1), batch["true_mask"].flatten(1) / 255
         loss = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)

@@ -7,20 +7,21 @@ import pandas as pd
 
 from lesion.data.cases import patients_of
 from lesion.data.patient import Patient
+from lesion.data.splits import grouped_slice
 from lesion.errors import LesionError
 from lesion.inference.manifest import TrunkEntry
 from lesion.inference.side import SideEncoder
 from lesion.inference.stages import side_columns
 from lesion.progress import say
 from lesion.recipes.loading import change_recipe
-from lesion.recipes.schema import MaskMember, VoteMethod
+from lesion.recipes.schema import HeadMember, MaskMember, VoteMethod
 from lesion.training.cohort import Cohort, known_to
 from lesion.training.context import Context
 from lesion.training.fit import Part
 from lesion.training.folds import CrossValidated, cross_validate, starting_point
 from lesion.training.outlining import Outliner, export_trunks, make_outliner
 from lesion.training.rows import Rows
-from lesion.training.shard_jobs import run_passes, segment_pass, stored
+from lesion.training.shard_jobs import reencoded_pass, run_passes, segment_pass, stored
 from lesion.training.voting import Voting, fit_vote
 
 # With fewer training images than this in a class, searched weights would only fit noise.
@@ -81,6 +82,23 @@ def suit_to_masks(context: Context, cohort: Cohort) -> Context:
     return replace(context, recipe=recipe)
 
 
+def _segment(
+    context: Context, rows: Rows, outliner: Outliner, trunks: dict[str, TrunkEntry], paths: np.ndarray
+) -> Rows:
+    recipe = context.recipe
+    passes = [segment_pass(outliner.entry, trunks, rows, context.cache)]
+    stores = [stored(passes, ["mask", "texture", *(f"features/{name}" for name in trunks)])]
+    if any(isinstance(m, HeadMember) and m.steadiness for m in recipe.members.values()):
+        chosen = grouped_slice(rows.columns["group"], None, recipe.reencoded_images / len(rows), recipe.seed + 1)
+        if chosen.any():
+            copied = rows.with_columns({"path": paths}).subset(chosen)
+            passes.append(reencoded_pass(outliner.entry, trunks, recipe.image, copied, context.cache))
+            stores.append(stored(passes[1:], [f"reencoded/{name}" for name in trunks]))
+        rows = rows.with_columns({"reencoded": chosen})
+    run_passes("Outlining and describing", passes, context.cache, context.executor)
+    return rows.with_stores(stores)
+
+
 def describe(context: Context, cohort: Cohort) -> Described:
     training = (cohort.cases["fold"] >= 0).to_numpy()
     cases = cohort.cases[training].reset_index(drop=True)
@@ -96,9 +114,7 @@ def describe(context: Context, cohort: Cohort) -> Described:
 
     trunks = export_trunks(context)
     outliner = make_outliner(context, rows, trunks)
-    segmented = segment_pass(outliner.entry, trunks, rows, context.cache)
-    run_passes("Outlining and describing", [segmented], context.cache, context.executor)
-    rows = rows.with_stores([stored([segmented], ["mask", "texture", *(f"features/{name}" for name in trunks)])])
+    rows = _segment(context, rows, outliner, trunks, cases["path"].to_numpy(object))
 
     texture, patients = rows.take(["texture"])["texture"], patients_of(cases)
     side = SideEncoder.fit(texture, patients, context.recipe.metadata)

@@ -11,10 +11,13 @@ from lesion.arrays import Batch, concatenate, spans
 from lesion.cache import Shards, Step, write_shard
 from lesion.inference.manifest import MemberEntry, SegmenterEntry, TrunkEntry
 from lesion.inference.members import declared_columns, run_member
+from lesion.inference.pixels import prepare_image, read_file
 from lesion.inference.runtime import Compute, Runtime
 from lesion.inference.stages import Segment, run_trunk
+from lesion.recipes.schema import Image
 from lesion.training.executor import Executor
 from lesion.training.prepare import SHARD_ROWS
+from lesion.training.reencoding import reencode
 from lesion.training.rows import Rows
 
 Transform = Callable[[Batch], Batch]
@@ -77,8 +80,29 @@ def _segment(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], runtime: 
 
 
 def segment_pass(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], rows: Rows, cache: str) -> Pass:
-    step = Step.at(cache, "segment", 1, segmenter, trunks, rows.key(["pixels"]))
+    step = Step.at(cache, "segment", 2, segmenter, trunks, rows.key(["pixels"]))
     return Pass(step, rows, frozenset(["pixels"]), partial(_segment, segmenter, trunks))
+
+
+def _reencoded(
+    segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], settings: Image, runtime: Runtime
+) -> Transform:
+    segment = Segment(segmenter, trunks, trunks, runtime)
+
+    def describe(batch: Batch) -> Batch:
+        pairs = zip(batch["path"], batch["fingerprint"], strict=True)
+        copies = [reencode(read_file(path), np.random.default_rng(seed), settings.size) for path, seed in pairs]
+        columns = segment(np.stack([prepare_image(copy, settings).pixels for copy in copies]))
+        return {f"reencoded/{name}": columns[f"features/{name}"] for name in trunks}
+
+    return describe
+
+
+def reencoded_pass(
+    segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], settings: Image, rows: Rows, cache: str
+) -> Pass:
+    step = Step.at(cache, "reencoded", 1, segmenter, trunks, rows.key(["pixels"]))
+    return Pass(step, rows, frozenset(["path", "fingerprint"]), partial(_reencoded, segmenter, trunks, settings))
 
 
 # Columns that take another's place for the prediction without metadata.

@@ -23,6 +23,7 @@ from lesion.training.examples import Examples, as_network_inputs
 from lesion.training.export import export_graph
 from lesion.training.fit import GRAPH, START, Fit, Part
 from lesion.training.loop import Loop
+from lesion.training.rows import Rows
 
 _SAMPLE_BYTES = 128 << 20  # of inputs, for their statistics
 _PRELOAD_BYTES = 1 << 30  # of features, which a head reads many times a second
@@ -64,7 +65,8 @@ def run_fit(fit: Fit, compute: Compute, report: Callable[[float], None]) -> None
     checkpoint = fit.step.file("checkpoint.pt")
     if not isinstance(network, Svm):
         device = torch.device("cuda", torch.cuda.current_device()) if compute.gpu else torch.device("cpu")
-        loop = Loop(network, fit.part.training, fit.seed, device, (compute.threads - 1) * compute.gpu, fit.no_metadata)
+        loaders = compute.threads - 1 if compute.gpu else 0
+        loop = Loop(network, fit.part.training, fit.seed, device, loaders, fit.no_metadata)
         try:
             network = loop.run(training, validation, None if fit.is_light else checkpoint, report)
         except LesionError as error:
@@ -88,8 +90,17 @@ def _examples(fit: Fit) -> tuple[Examples, Examples | None]:
         labels = rows.columns["label"] if fit.classes else None
         watched = grouped_slice(rows.columns["group"], labels, settings.validation_fraction, fit.seed)
         if watched.any():
-            rows, validation = rows.subset(~watched), Examples(rows.subset(watched), fit.inputs, fit.columns, True)
-    return Examples(rows, fit.inputs, fit.columns, settings.balance == "weights"), validation
+            rows, validation = rows.subset(~watched), Examples(rows.subset(watched), fit.inputs, fit.columns, "weights")
+    return Examples(rows, fit.inputs, fit.columns, settings.balance), validation
+
+
+def _drift(rows: Rows, trunks: list[str]) -> torch.Tensor:
+    """What re-encoding did to these images' features."""
+    before, after = (
+        np.hstack(list(rows.take(f"{kind}/{name}" for name in trunks).values()), dtype=np.float32)
+        for kind in ("features", "reencoded")
+    )
+    return torch.from_numpy(after - before)
 
 
 def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
@@ -100,6 +111,8 @@ def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
     parts = [training[part] for part in np.array_split(positions, -(-len(positions) // 256))]
     sample = as_network_inputs({name: torch.cat([part[name] for part in parts]) for name in example})
     network = build_network(fit.part, sample, fit.classes, storage.local_copy(fit.weights) if fit.weights else None)
+    if fit.reencoded:
+        sample["drift"] = _drift(fit.reencoded, fit.inputs.trunks)
     network.adapt(sample)
     if fit.start:
         _start_from(network, load_file(storage.local_copy(fit.start)))

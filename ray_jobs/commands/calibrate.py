@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
         raise LesionError(f"--{name} is a share between 0 and 1, such as 0.95.")
     targets = manifest.calibration.targets.model_copy(update=rates)
     labelled = for_model(read_cases(arguments.data, options), manifest, options)
-    with mapper_for(len(labelled.cases)) as mapper:
+    with mapper_for(labelled.cases, [folder]) as mapper:
         scored = calibrate(folder, labelled, out, targets, mapper, options.skip_bad)
     malignant = int(scored.cases["label"].isin(manifest.malignant).sum())
     print(f"Calibrated on {len(scored.cases):,} images, {malignant:,} of them malignant.")

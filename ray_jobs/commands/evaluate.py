@@ -27,6 +27,6 @@ def run(arguments: Namespace) -> None:
     if storage.exists(storage.join(out, "run.json")):
         raise LesionError(f"{out} is a run, whose own report would be lost. Choose another --out.")
     labelled = for_model(read_cases(arguments.data, options), manifest, options)
-    with mapper_for(len(labelled.cases)) as mapper:
+    with mapper_for(labelled.cases, [folder]) as mapper:
         metrics = evaluate(folder, labelled, out, mapper, options.skip_bad)
     print(f"{headline(metrics)}\nReport: {storage.join(out, 'report.html')}")

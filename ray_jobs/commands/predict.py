@@ -26,6 +26,7 @@ def run(arguments: Namespace) -> int:
     from lesion.data.patient import parse_patient
     from lesion.data.reader import read_cases
     from lesion.inference.batch import BatchPrediction
+    from lesion.inference.manifest import read_manifest
     from lesion.progress import say
     from ray_jobs.mappers import mapper_for
 
@@ -38,8 +39,8 @@ def run(arguments: Namespace) -> int:
         details=arguments.details,
         by_lesion=arguments.by_lesion,
     )
-    cases = read_cases(arguments.inputs, data_options(arguments))
-    with mapper_for(len(cases)) as mapper:
+    cases = read_cases(arguments.inputs, data_options(arguments), arguments.out)
+    with mapper_for(cases, [read_manifest(arguments.model)[0]], [arguments.masks]) as mapper:
         failed = job.write(cases, arguments.out, mapper)
     if failed:
         say(f"{failed:,} of {len(cases):,} images have no answer.")

@@ -2,12 +2,16 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 
+from lesion.errors import LesionError
+
 
 def _shares(text: str) -> dict[str, float]:
+    from lesion.inference.model import parse_prevalence
+
     try:
-        return {name.strip(): float(share) for name, share in (pair.rsplit("=", 1) for pair in text.split(","))}
-    except ValueError:
-        raise ArgumentTypeError(f'"{text}" is not of the form MEL=0.02,BCC=0.05') from None
+        return parse_prevalence(text)
+    except LesionError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def add_prevalence_flag(parser: ArgumentParser) -> None:

@@ -1,0 +1,102 @@
+"""The speed rows that run inside this process."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+import lesion
+from benchmarks import material, plain
+from benchmarks.timing import Row, compare, seconds
+from lesion.ensemble.weights import count_hits, weight_grid
+from lesion.imaging.masks import classical_mask
+from lesion.inference.pixels import prepare_image, read_file
+from lesion.inference.runtime import Compute, CpuGraph, GpuGraph, available_cores
+from lesion.recipes.schema import Augmentation, Training
+from lesion.training.examples import Examples, as_network_inputs
+from lesion.training.fit import declared_inputs
+from lesion.training.loop import Loop
+from lesion.training.rows import Rows
+
+
+def _gray(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def texture() -> Iterator[Row]:
+    images = [plain.clean(path.read_bytes()) for path in material.images()]
+    pairs = [(_gray(image), classical_mask(image) > 0) for image in images]
+    yield compare(
+        "Texture at 224 × 224",
+        lambda: [plain.texture(*pair) for pair in pairs],
+        lambda: [lesion.texture_features(*pair) for pair in pairs],
+        len(pairs),
+    )
+
+
+def _from_files(kind: str, paths: list[Path]) -> Row:
+    pairs = [(path, classical_mask(plain.clean(path.read_bytes())) > 0) for path in paths]
+    return compare(
+        f"File → hair-free → texture, {kind}",
+        lambda: [plain.texture(_gray(plain.clean(path.read_bytes())), mask) for path, mask in pairs],
+        lambda: [
+            lesion.texture_features(_gray(prepare_image(read_file(str(path)), material.RECIPE.image).pixels), mask)
+            for path, mask in pairs
+        ],
+        len(pairs),
+    )
+
+
+def files() -> Iterator[Row]:
+    return (_from_files(kind, material.images(kind)) for kind in material.KINDS)
+
+
+def member() -> Iterator[Row]:
+    path, tensors = material.ensemble() / "b4.onnx", material.example(1)
+    network, arrays = plain.Ensemble(material.NETWORKS).members[0], {n: t.numpy() for n, t in tensors.items()}
+    inputs = {name: values.contiguous() for name, values in as_network_inputs(tensors).items()}
+    ours, other = CpuGraph(path, Compute(), exact=False), GpuGraph(path, "CPUExecutionProvider")
+    with torch.inference_mode():
+        for name, run in (("eager fp32", lambda: network(inputs)), ("ONNX Runtime", lambda: other(arrays))):
+            yield compare(
+                f"One B4 member, against {name}",
+                lambda run=run: [run() for _ in range(20)],  # type: ignore[misc]
+                lambda: [ours(arrays) for _ in range(20)],
+                20,
+            )
+
+
+def ensemble() -> Iterator[Row]:
+    model, paths = lesion.load(material.ensemble(), streams=available_cores()), material.images()[:16]
+    baseline = plain.Ensemble(material.NETWORKS)
+    title = "B4–B7, file to answer, an image of 16"
+    yield compare(title, lambda: baseline.predict(paths), lambda: model.predict_many(paths), len(paths), rounds=2)
+
+
+def training() -> Iterator[Row]:
+    part = material.RECIPE.members["b4"].model_copy(update={"backbone": "efficientnet_b0"})
+    columns = {name: values.numpy() for name, values in material.example(64).items()} | {"label": np.arange(64) % 7}
+    baseline = min(plain.fine_tune(material.random_network(part).train(), columns, 3)[1:]) / 64
+    examples = Examples(Rows(np.arange(64), (), columns), declared_inputs(part), frozenset(columns), "weights")
+    for compiled in (False, True):
+        settings = Training(epochs=3, optimiser="adam", compile=compiled, augmentation=Augmentation(flip="none"))
+        steps: list[float] = []
+        loop = Loop(material.random_network(part), settings, 0, torch.device("cpu"))
+        loop.run(examples, report=lambda share, steps=steps: steps.append(time.perf_counter()))  # type: ignore[misc]
+        title = "Fine-tuning EfficientNet-B0, an image" + (", compiled" if compiled else "")
+        yield Row(title, baseline, np.diff(steps[1::2]).min() / 64)
+
+
+def weights() -> Iterator[Row]:
+    random, grid = np.random.default_rng(0), weight_grid(4)
+    labels, probabilities = random.integers(7, size=9000), random.dirichlet(np.ones(7), (9000, 4)).astype(np.float32)
+
+    def with_numpy() -> list[np.ndarray]:
+        return [np.bincount(labels, (weights @ probabilities).argmax(axis=1) == labels) for weights in grid]
+
+    count_hits(grid[:1], probabilities, labels, labels % 3)
+    ours = seconds(lambda: count_hits(grid, probabilities, labels, labels % 3))
+    yield Row("Weight search: 4 members, 14,640 vectors, 9,000 rows", seconds(with_numpy), ours)

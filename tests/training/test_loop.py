@@ -1,0 +1,124 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from sklearn.utils.class_weight import compute_sample_weight
+
+from lesion import LesionError
+from lesion.recipes.loading import load_recipe
+from lesion.recipes.schema import Augmentation, FusionMember, Training
+from lesion.training.augmentation import NOISE_WIDTH, augment
+from lesion.training.examples import Examples, as_network_inputs, class_weights, epoch_batches
+from lesion.training.fit import declared_inputs
+from lesion.training.loop import Loop
+from lesion.training.optimisers import OPTIMISERS
+from lesion.training.rows import Rows
+from lesion.training.trainer import build_network
+
+CPU = torch.device("cpu")
+SMALL = FusionMember(kind="fusion", backbone="test_resnet", pretrained=False, size=32, side_width=4, hidden=0)
+
+
+def examples_for(member, count=16, seed=0):
+    random = np.random.default_rng(seed)
+    columns = {
+        "pixels": random.integers(256, size=(count, member.size, member.size, 3), dtype=np.uint8),
+        "scaled_texture": random.random((count, 21), np.float32),
+        "metadata": random.random((count, 15), np.float32),
+        "label": np.arange(count) % 2,
+    }
+    return Examples(Rows(np.arange(count), (), columns), declared_inputs(member), frozenset(columns), "weights")
+
+
+def network_for(member, examples):
+    torch.manual_seed(0)
+    return build_network(member, as_network_inputs(examples[np.arange(2)]), classes=2)
+
+
+def changed(network, before):
+    return {name for name, values in network.state_dict().items() if not torch.equal(values, before[name])}
+
+
+@pytest.mark.parametrize(("name", "width"), [("b4", 1792), ("b5", 2048), ("b6", 2304), ("b7", 2560)])
+def test_the_papers_backbones_build_and_take_a_step(name, width):
+    member = load_recipe("texture-fusion", {"members.*.size": 64}).members[name]
+    examples = examples_for(member, count=2)
+    network = network_for(member, examples)
+    assert network.fuser.hidden[0].in_features == width + 512
+    before = copy.deepcopy(network.state_dict())
+    Loop(network, member.training.model_copy(update={"frozen_epochs": 0, "epochs": 1}), 0, CPU).run(examples)
+    moved = changed(network, before)
+    assert {"backbone.conv_head.weight", "backbone.blocks.0.0.conv_dw.weight", "fuser.classifier.weight"} <= moved
+    assert not any(name.startswith(("backbone.conv_stem", "backbone.bn1")) for name in moved)
+
+
+def test_frozen_epochs_leave_the_backbone_and_its_batch_norm_alone():
+    examples = examples_for(SMALL)
+    network = network_for(SMALL, examples)
+    before = copy.deepcopy(network.state_dict())
+    Loop(network, Training(frozen_epochs=2, epochs=0, batch_size=8), 0, CPU).run(examples)
+    assert {name.split(".")[0] for name in changed(network, before)} == {"norm", "fuser"}
+
+
+@pytest.mark.parametrize("optimiser", OPTIMISERS)
+def test_each_optimiser_lowers_the_loss(optimiser):
+    examples = examples_for(SMALL)
+    settings = Training(epochs=12, optimiser=optimiser, learning_rate=0.01, augmentation=Augmentation(flip="none"))
+    loop = Loop(network_for(SMALL, examples), settings, 0, CPU)
+    loop.run(examples)
+    assert loop.record.history[-1]["loss"] < 0.7 * loop.record.history[0]["loss"]
+
+
+def test_a_resumed_run_is_the_run_that_it_would_have_been(tmp_path):
+    examples, checkpoint = examples_for(SMALL), str(tmp_path / "checkpoint.pt")
+    settings = Training(frozen_epochs=1, epochs=3, batch_size=8, weight_averaging=0.5, layer_decay=0.9)
+    whole = Loop(network_for(SMALL, examples), settings, 0, CPU).run(examples)
+
+    def interrupt(share):
+        if share > 0.6:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Loop(network_for(SMALL, examples), settings, 0, CPU).run(examples, None, checkpoint, interrupt)
+    shares = []
+    resumed = Loop(network_for(SMALL, examples), settings, 0, CPU).run(examples, None, checkpoint, shares.append)
+    assert min(shares) > 0.5
+    assert not changed(resumed, whole.state_dict())
+
+
+def test_plateaus_cut_the_rate_and_early_stopping_keeps_the_best_epoch():
+    examples, noise = examples_for(SMALL), examples_for(SMALL, seed=1)
+    settings = Training(
+        epochs=60, schedule="plateau", plateau_patience=1, learning_rate=0.02, lowest_rate=0.006, early_stopping=4
+    )
+    loop = Loop(network_for(SMALL, examples), settings, 0, CPU)
+    loop.run(examples, noise)
+    losses = [epoch["validation_loss"] for epoch in loop.record.history]
+    assert len(losses) == np.argmin(losses) + 5
+    assert sorted({epoch["learning_rate"] for epoch in loop.record.history}) == [0.006, 0.01, 0.02]
+    assert loop._validate(noise)["validation_loss"] == pytest.approx(min(losses))
+
+
+def test_a_loss_that_is_not_finite_is_an_error():
+    examples = examples_for(SMALL)
+    examples.rows.columns["metadata"][3] = np.nan
+    with pytest.raises(LesionError, match="learning_rate"):
+        Loop(network_for(SMALL, examples), Training(epochs=1), 0, CPU).run(examples)
+
+
+def test_class_weights_and_balanced_sampling():
+    labels = np.repeat([0, 1, 2], [270, 24, 6])
+    np.testing.assert_allclose(class_weights(labels), compute_sample_weight("balanced", labels), rtol=1e-6)
+    rows = Rows(np.arange(300), (), {"label": labels})
+    drawn = epoch_batches(rows, Training(batch_size=10), np.random.default_rng(0), workers=1)
+    assert np.bincount(labels[drawn.ravel()]).tolist() == [100, 100, 100]
+
+
+def test_masks_move_with_their_images():
+    torch.manual_seed(0)
+    masks = torch.rand(6, 1, 16, 16) * 255
+    batch = {"pixels": masks.repeat(1, 3, 1, 1), "true_mask": masks}
+    moved = augment(batch, Augmentation(rotation=180, shift=0.1, zoom=0.1), torch.rand(6, NOISE_WIDTH) * 2 - 1)
+    assert torch.equal(moved["pixels"][:, :1], moved["true_mask"])
+    assert not torch.allclose(moved["true_mask"], masks)

@@ -1,0 +1,107 @@
+"""The papers' recipes and `gpu`, cut down to random weights and drawn images."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lesion
+from lesion.training.run import RunFolder, train
+from tests.support import set_up, train_here
+
+RANDOM = {"backbone": "test_resnet", "pretrained": False, "size": 64}
+SMALL = {"folds": 2, "image.size": 96, "training.batch_size": 8}
+GATE = {"trunks.gate": RANDOM | {"blocks": [1, 2]}}
+
+
+def scores(run):
+    return json.loads((run / "metrics.json").read_text())["out_of_fold"]
+
+
+@pytest.fixture(scope="module")
+def stacked(drawn, tmp_path_factory):
+    run, learner = tmp_path_factory.mktemp("runs") / "stacked", RANDOM | {"decoder_width": 32}
+    changes = {
+        "segmenter": {"size": 48, "training": {"batch_size": 8}},
+        "members.vgg16": learner | {"training": {"frozen_epochs": 5, "learning_rate": 0.05}},
+        "members.resnet50": learner | {"training": {"epochs": 5, "learning_rate": 0.003}},
+        "members.cnn": {"size": 32, "training": {"epochs": 2}},
+        "vote.stacker": {"size": 48, "training": {"epochs": 4, "batch_size": 8, "learning_rate": 0.01}},
+    }
+    context, labelled = set_up(drawn, run / "cache", SMALL | GATE | changes, "stacked-masks")
+    train(context, labelled, RunFolder(str(run)))
+    return run, {fit.name: fit for fit in context.executor.fitted}
+
+
+def test_stacked_masks_gives_its_comparison(stacked):
+    found = scores(stacked[0])
+    assert {"vgg16", "resnet50", "svm", "cnn", "majority", "stacking"} <= found["models"].keys()
+    assert found["models"]["svm"]["balanced_accuracy"] > 0.8
+    assert found["masks"]["stacking"]["iou"] > 0.85
+    assert lesion.load(stacked[0]).manifest.voters == ["vgg16", "resnet50"]
+
+
+def test_the_meta_learner_sees_only_out_of_fold_predictions(stacked):
+    run, fits = stacked
+    model = lesion.load(run)
+    for fold in (0, 1):
+        rows = fits[f"stacking, fold {fold}"].rows
+        assert fold not in rows.columns["fold"]
+        seen = rows.take(["pixels", "mask", "member_probabilities", "member_masks"])
+        for position, name in enumerate(model.manifest.voters):
+            # With two folds, these rows are the ones that the other fold's learner never trained on.
+            assert not set(rows.columns["group"]) & set(fits[f"{name}, fold {1 - fold}"].rows.columns["group"])
+            entry = model.manifest.members[name]
+            unseen = entry.model_copy(update={"graphs": [entry.graphs[1 - fold]]})
+            expected = lesion.inference.members.run_member(unseen, model.stages.runtime, seen)
+            np.testing.assert_allclose(seen["member_probabilities"][:, position], expected["probabilities"], atol=1e-4)
+            np.testing.assert_allclose(seen["member_masks"][:, position], expected["mask"], atol=1)
+
+
+def test_a_stacked_segmenter_feeds_another_recipe_and_stacking_replaces_its_vote(stacked, drawn, unseen, tmp_path):
+    donor = lesion.inference.manifest.read_manifest(str(stacked[0]))
+    changes = {"vote": {"method": "stacking", "stacker": {"size": 32, "training": {"epochs": 2}}}, "members.cnn": None}
+    run = train_here(unseen, tmp_path / "run", changes, segmenter=donor)
+    image = next((drawn / "images").iterdir())
+    ours, theirs = (lesion.load(model).predict(image).mask for model in (run, stacked[0]))
+    assert (ours & theirs).sum() / (ours | theirs).sum() > 0.97
+    assert "stacking" in scores(run)["models"]
+
+
+def test_texture_fusion_learns(drawn, tmp_path):
+    changes = {
+        "segmenter": RANDOM | {"decoder_width": 32, "training": {"epochs": 5, "batch_size": 8, "learning_rate": 0.01}},
+        "members.*": RANDOM | {"size": 32, "training": {"frozen_epochs": 2, "epochs": 4}},
+        "members.b5.view": "masked",
+        "members.b6": None,
+        "members.b7": None,
+    }
+    run = train_here(drawn, tmp_path / "run", SMALL | GATE | changes, recipe="texture-fusion")
+    assert scores(run)["balanced_accuracy"] > 0.7
+    assert scores(run)["masks"]["segmenter"]["iou"] > 0.8
+    assert lesion.load(run).manifest.side.width == 21 + 1 + 3
+
+
+def test_gpu_cut_down_runs_on_a_cpu(drawn, tmp_path):
+    context, _ = set_up(drawn, tmp_path, recipe="gpu")
+    tuned = [name for name, member in context.recipe.members.items() if member.kind == "fusion"]
+    quick = {"epochs": 4, "frozen_epochs": 0, "fewest_steps": 0, "learning_rate": 0.005, "weight_averaging": 0.5}
+    changes = {
+        "trunks.*": RANDOM | {"backbone": "test_vit", "blocks": [0, 1]},
+        "segmenter": {"size": 48, "training": {"epochs": 3, "fewest_steps": 0}},
+        "training": quick,
+        **{f"members.{name}": None for name in tuned[2:]},
+        f"members.{tuned[0]}": RANDOM | {"backbone": "test_vit", "size": 32},
+        f"members.{tuned[1]}": RANDOM | {"backbone": "test_convnext", "size": 32},
+    }
+    run = train_here(drawn, tmp_path / "run", SMALL | changes, recipe="gpu")
+    assert scores(run)["balanced_accuracy"] > 0.6
+
+
+def test_a_split_by_image_stamps_every_output(drawn, tiny_run, tmp_path):
+    run = train_here(drawn, tmp_path / "run", {"split.by": "image", "members.cnn": None, "test_fraction": 0})
+    assert all(pd.read_csv(run / name)["leaky"].all() for name in ("split.csv", "oof.csv"))
+    model = lesion.load(run)
+    assert not model.manifest.verified
+    assert any("leaky" in warning for warning in model.predict(next((drawn / "images").iterdir())).warnings)
