@@ -113,19 +113,28 @@ def remove(location: str) -> None:
 def publish(folder: str, files: Mapping[str, str | bytes]) -> None:
     """Replace `folder` with `files` (name → content, or a location to copy), whole or not at all.
 
-    An object store cannot rename a folder, so there the last file is what commits it.
+    An object store cannot rename a folder, so there the last file is what commits it. An old folder stays until the
+    new one is staged beside it, after which the store has only to copy within itself.
     """
-    staging = folder if is_remote(folder) else f"{folder}.partial"
+    staging = folder if is_remote(folder) and not exists(folder) else f"{folder}.partial"
     remove(staging)
     try:
         for name, source in files.items():
             write_bytes(join(staging, name), source if isinstance(source, bytes) else read_bytes(source))
     except BaseException:
-        remove(staging)
+        with suppress(OSError):
+            remove(staging)
         raise
-    if staging != folder:
+    if not is_remote(folder):
         remove(folder)
         shutil.move(staging, folder)
+    elif staging != folder:
+        remove(join(folder, list(files)[-1]))
+        remove(folder)
+        system, path = filesystem(folder)
+        for name in files:
+            system.copy_file(f"{path}.partial/{name}", f"{path}/{name}")
+        remove(staging)
 
 
 def local_copy(location: str, version: str = "") -> Path:

@@ -4,9 +4,7 @@ import logging
 import os
 import secrets
 import signal
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import Any
 import psutil
 
 from lesion.errors import LesionError
+from ray_jobs.janitor import watched_folder
 
 # Ray reads these when it is imported.
 QUIET = {
@@ -36,7 +35,6 @@ _FOR_A_PRIVATE_RAY = {
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_AUTH_MODE": "token",  # Other users of this machine can reach loopback.
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # The agents end with a killed driver.
     "RAY_enable_metrics_collection": "0",
     "RAY_enable_worker_prestart": "0",  # These would lack the job's variables, and never be used.
     "RAY_prestart_worker_first_driver": "0",
@@ -133,7 +131,7 @@ def _private() -> Iterator[None]:
     # Ray counts a container's quota, but not the cores that Slurm or taskset allow.
     cpus = max(min(available_cores(), int(ray._private.utils.get_num_cpus(override_docker_cpu_warning=True))), 1)
     os.environ["RAY_num_workers_soft_limit"] = str(cpus)  # noqa: SIM112  Idle workers stay loaded between steps.
-    with _self_removing_folder() as folder:
+    with watched_folder() as folder:
         home, before = str(Path.home()), set(psutil.Process().children(recursive=True))
         try:
             # Without this file in its home, the head asks the cloud's metadata address where it runs.
@@ -153,25 +151,6 @@ def _private() -> Iterator[None]:
             yield
         finally:
             _stop(before)
-
-
-@contextmanager
-def _self_removing_folder() -> Iterator[str]:
-    """A shell waits for its input to close, which happens even if this process is killed."""
-    # Ray's sockets lie in here, and their paths must be short.
-    folder = tempfile.mkdtemp(prefix="lesion", dir="/tmp" if len(tempfile.gettempdir()) > 20 else None)
-    script = 'read -r stopped || sleep 3; rm -rf "$0"'  # After a kill, Ray's processes need a moment to notice.
-    janitor = subprocess.Popen(
-        ["sh", "-c", script, folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    try:
-        yield folder
-    finally:
-        janitor.communicate(b"\n")
 
 
 def _stop(spared: set[psutil.Process]) -> None:

@@ -19,6 +19,7 @@ class RayExecutor:
     shared: Shared
     cache: str = ""
     workers_per_fit: int = 1
+    trials_at_once: int = 0  # in a sweep, each with an executor like this one
 
     @classmethod
     def for_prediction(cls, shared: Shared) -> Self:
@@ -53,9 +54,13 @@ class RayExecutor:
     def fit(self, title: str, fits: Sequence[Fit]) -> None:
         from ray_jobs.train_driver import run_fits
 
-        run_fits(title, fits, self.gpu, self.shared)
+        run_fits(title, fits, self.gpu, self.shared, max(self.trials_at_once, 1))
 
     def search(self, title: str, trial: Callable[[int], float], trials: int) -> None:
         from ray_jobs.tune_driver import run_search
 
+        if self.trials_at_once:  # Tune inside a Tune trial would take longer to start than this takes to finish.
+            for number in range(trials):
+                trial(number)
+            return
         run_search(title, trial, trials, self.cache)

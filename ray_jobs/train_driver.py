@@ -46,10 +46,10 @@ def plan_layout(capacity: Capacity, fits: int, workers: int, gpu: bool) -> Layou
 class _Fits:
     """Starts fits as room appears, and again from their last epoch when their worker or node is lost."""
 
-    def __init__(self, fits: Sequence[Fit], gpu: bool, shared: Shared) -> None:
+    def __init__(self, fits: Sequence[Fit], gpu: bool, shared: Shared, drivers: int) -> None:
         self.waiting = deque(fit for fit in fits if not fit.is_light)
         workers = self.waiting[0].workers if self.waiting else 1
-        self.layout = plan_layout(Capacity.measure(), len(self.waiting), workers, gpu)
+        self.layout = plan_layout(Capacity.measure(), len(self.waiting) * drivers, workers, gpu)
         self.board, self.shared = Board(), shared
         self.running: dict[ray.ObjectRef, Fit] = {}
         self.setbacks: dict[str, list[float]] = {}
@@ -61,7 +61,8 @@ class _Fits:
         # A head takes less time to fit than a Train run takes to start.
         if fit.is_light or (isinstance(fit.part, TrunkSegmenter) and fit.workers == 1 and not compute.gpu):
             options = {"num_cpus": compute.threads, "max_retries": 0, "runtime_env": worker_environment(gpu=False)}
-            self.running[ray.remote(work).options(**options).remote(assignment)] = fit
+            # Without a named strategy, a Tune trial's task would be held to the trial's own sliver of resources.
+            self.running[ray.remote(work).options(scheduling_strategy="DEFAULT", **options).remote(assignment)] = fit
             return
         if not self.launcher:
             here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
@@ -90,7 +91,7 @@ class _Fits:
         reached.append(self.board.share(fit.name))
         if len(reached) - reached.index(max(reached)) >= _ATTEMPTS:
             raise LesionError(f"{fit.name} failed {_ATTEMPTS} times without getting further:\n{error}") from error
-        say(f"{fit.name} lost a worker, and resumes from its last epoch.")
+        say(f"{fit.name} was cut short, and resumes from its last epoch.")
         self.start(fit)
 
     def stop(self, patiently: bool) -> None:
@@ -104,9 +105,10 @@ class _Fits:
             ray.kill(self.launcher)
 
 
-def run_fits(title: str, fits: Sequence[Fit], gpu: bool, shared: Shared) -> None:
+def run_fits(title: str, fits: Sequence[Fit], gpu: bool, shared: Shared, drivers: int = 1) -> None:
+    """`drivers` counts the calls like this one that share the cluster."""
     sizes = {fit.name: _LIGHT_SHARE if fit.is_light else 1 for fit in fits}
-    crew, done, interrupted = _Fits(fits, gpu, shared), 0.0, False
+    crew, done, interrupted = _Fits(fits, gpu, shared, drivers), 0.0, False
     crew.board.open()
     try:
         with progress_bar(title, sum(sizes.values()), counted=False) as bar:

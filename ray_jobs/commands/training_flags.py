@@ -1,7 +1,7 @@
 """What `train`, `demo` and `tune` share: their flags, and setting a run up."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from ray_jobs.commands.data_flags import add_data_flags, data_options
 
 if TYPE_CHECKING:
     from lesion.data.labels import Labelled
+    from lesion.recipes.schema import Recipe
     from lesion.training.context import Context
     from lesion.training.run import RunFolder
 
@@ -26,7 +27,9 @@ def add_training_flags(parser: ArgumentParser) -> None:
 
 
 @contextmanager
-def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tuple["Context", "Labelled"]]:
+def training_session(
+    arguments: Namespace, folder: "RunFolder", check: Callable[["Recipe"], object] = lambda recipe: None
+) -> Iterator[tuple["Context", "Labelled"]]:
     """Checks all that it can before Ray starts."""
     from lesion import storage
     from lesion.data.labels import for_training
@@ -45,6 +48,8 @@ def training_session(arguments: Namespace, folder: "RunFolder") -> Iterator[tupl
         recipe = load_recipe(name, changes)
     elif start:
         recipe = change_recipe(Recipe.model_validate(start[1].recipe | {"sample": None}), changes)
+    if recipe:
+        check(recipe)
     cases = read_cases(arguments.data, options)
     labelled = for_training(cases, recipe, options) if recipe else None
     cache = storage.absolute(arguments.cache or folder.file("cache"))

@@ -1,0 +1,1 @@
+"""The search spaces of `lesion tune`, each named after its recipe."""

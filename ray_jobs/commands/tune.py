@@ -1,0 +1,48 @@
+"""Search a recipe's settings, on out-of-fold scores."""
+
+from argparse import ArgumentParser, Namespace
+
+from ray_jobs.commands.training_flags import add_training_flags, training_session
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", nargs="+", metavar="DATA", help="a folder as it was downloaded, or a table")
+    add("--out", required=True, metavar="SWEEP", help="the folder for the table of trials and the best recipe")
+    add("--space", metavar="NAME|FILE", help="the settings to search (default: those shipped for the recipe)")
+    add("--trials", type=int, default=12, metavar="N", help="how many to try beside the unchanged recipe (default: 12)")
+    add("--log", action="append", default=[], choices=("mlflow", "wandb"), help="also send settings and scores there")
+    add_training_flags(parser)
+
+
+def run(arguments: Namespace) -> None:
+    from importlib.util import find_spec
+
+    from lesion import storage
+    from lesion.errors import LesionError
+    from lesion.training.cohort import build_cohort
+    from lesion.training.pipeline import check_weights
+    from lesion.training.run import RunFolder
+    from ray_jobs.search_space import load_space
+    from ray_jobs.sweep_trial import Trials
+
+    if arguments.trials < 1:
+        raise LesionError("--trials must be 1 or more.")
+    for name in (name for name in arguments.log if not find_spec(name)):
+        raise LesionError(f"--log {name} needs its client: pip install {name}")
+    folder = RunFolder(arguments.out, arguments.overwrite)
+    if storage.exists(folder.file("model")):
+        raise LesionError(f"{folder.location} holds a model. Choose another --out; --cache can share its cache.")
+    with training_session(arguments, folder, lambda recipe: load_space(arguments.space, recipe)) as (context, labelled):
+        from ray_jobs.sweep import sweep
+
+        space = load_space(arguments.space, context.recipe)
+        folder.record(finished=False)
+        check_weights(context)
+        trials = Trials(context, labelled, build_cohort(context, labelled, arguments.skip_bad), arguments.skip_bad)
+        table = sweep(trials, space, arguments.trials, folder, arguments.log)
+        folder.record(finished=True)
+    shown = table.drop(columns="error").map(lambda value: f"{value:.4g}" if isinstance(value, float) else value)
+    print(shown.mask(table.isna(), "").to_string(index=False))
+    print(f"\nTrials: {folder.file('trials.csv')}\nBest:   {folder.file('best.yaml')}")
+    print("The best of many scores is a little too high. Train that recipe, and quote its score on the test rows.")

@@ -1,0 +1,66 @@
+"""The launch files, against Ray's own schemas and parsers."""
+
+import re
+from pathlib import Path
+
+import pytest
+import ray
+import yaml
+from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.serve.schema import ServeDeploySchema
+
+from ray_jobs.autoscaler import NODE_TYPES_VARIABLE, nodes_allowed
+from ray_jobs.cli import build_parser
+
+ROOT = Path(__file__).parents[2]
+
+
+def read(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def test_cluster_yaml_is_valid_and_closed():
+    config = prepare_config(read("cluster.yaml"))  # with Ray's defaults filled in
+    validate_config(config)
+    commands = " ".join(command for key, given in config.items() if key.endswith("_commands") for command in given)
+    assert "0.0.0.0" not in commands
+    assert "ray-wheels" not in commands
+    assert commands.count("RAY_AUTH_MODE=token ray start") == commands.count("ray start") == 2
+    for kind in config["available_node_types"].values():
+        (network,) = kind["node_config"]["NetworkInterfaces"]
+        assert network["Groups"]
+        assert network["AssociatePublicIpAddress"] is False
+        assert kind["node_config"]["IamInstanceProfile"]
+    assert sum(node.get("GPU", 0) for node in nodes_allowed(config)) == 8
+
+
+@pytest.mark.parametrize("name", ["cluster.yaml", "deploy/Dockerfile", "deploy/rayjob.yaml", "deploy/rayservice.yaml"])
+def test_ray_is_pinned_to_the_release_that_the_tests_run(name):
+    (pinned,) = re.findall(r'(?:ray==|rayVersion: ")(\d+\.\d+)\.\d+', (ROOT / name).read_text())
+    assert ray.__version__.startswith(f"{pinned}.")
+
+
+def as_kuberay_sees_it(spec):
+    assert spec["authOptions"] == {"mode": "token"}
+    assert spec["headGroupSpec"]["serviceType"] == "ClusterIP"
+    config = _derive_autoscaling_config_from_ray_cr({"metadata": {"name": "a", "namespace": "b"}, "spec": spec})
+    return [(node["CPU"], node.get("GPU", 0)) for node in nodes_allowed(config)]
+
+
+def test_the_ray_job_declares_the_workers_that_it_has():
+    job = read("deploy/rayjob.yaml")["spec"]
+    build_parser().parse_args(job["entrypoint"].removeprefix("python -m ray_jobs").split())
+    (head,) = job["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"]
+    (declared,) = (variable["value"] for variable in head["env"] if variable["name"] == NODE_TYPES_VARIABLE)
+    nodes = nodes_allowed({"available_node_types": yaml.safe_load(declared)})
+    assert [(node["CPU"], node.get("GPU", 0)) for node in nodes] == as_kuberay_sees_it(job["rayClusterSpec"])
+
+
+def test_the_ray_service_builds_the_app_and_demands_a_key():
+    service = read("deploy/rayservice.yaml")["spec"]
+    assert as_kuberay_sees_it(service["rayClusterConfig"])
+    (app,) = ServeDeploySchema(**yaml.safe_load(service["serveConfigV2"])).applications
+    (plain,) = read("deploy/serve.yaml")["applications"]
+    assert app.import_path == plain["import_path"]
+    assert app.args.keys() == plain["args"].keys() | {"api_key_file"}

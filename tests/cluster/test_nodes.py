@@ -1,0 +1,162 @@
+"""A head and two worker nodes: jobs, S3, DDP and faults."""
+
+import io
+import shutil
+from contextlib import suppress
+
+import pandas as pd
+import pytest
+import torch
+
+from lesion import storage
+from lesion.training.run import RunFolder, train
+from tests.cluster.local_cluster import LocalCluster
+from tests.cluster.processes import Watched
+from tests.support import TINY, lesion_command, run_lesion, set_up, train_here
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    with LocalCluster() as cluster:
+        cluster.start_head(dashboard=True)
+        cluster.add_worker()
+        cluster.add_worker()
+        yield cluster
+
+
+def table(location):
+    return pd.read_csv(io.BytesIO(storage.read_bytes(str(location))))
+
+
+def on_cluster(cluster, *arguments, cwd=None):
+    return Watched(lesion_command(*arguments), cluster.driver_env, cwd)
+
+
+def test_a_job_with_everything_in_s3_gives_a_model_that_predicts(cluster, bucket, drawn, drawn_in_s3, tmp_path):
+    shutil.copy(TINY, tmp_path)
+    out, busy_nodes, modes = f"{bucket}/run", set(), set()
+
+    def look():
+        busy_nodes.add(sum(bool(node.named("RayTrainWorker")) for node in cluster.workers))
+        modes.update(folder.stat().st_mode & 0o777 for folder in cluster.folder.glob("cache-[12]/lesion/job-*"))
+
+    flags = ["--working-dir", tmp_path]
+    with cluster.submit("train", drawn_in_s3, "--recipe", "tiny.yaml", "--out", out, flags=flags) as job:
+        job.finish(meanwhile=look)
+    assert 2 in busy_nodes, "the folds never trained on both nodes at once"
+    assert modes == {0o700}
+    serial = train_here(drawn, tmp_path / "serial")
+    pd.testing.assert_frame_equal(table(f"{out}/oof.csv"), table(serial / "oof.csv"), atol=1e-5)
+
+    with cluster.submit("predict", out, drawn_in_s3, "--out", f"{bucket}/answers.csv") as job:
+        job.finish()
+    expected = pd.read_csv(io.StringIO(run_lesion("predict", serial, drawn).stdout))
+    pd.testing.assert_frame_equal(table(f"{bucket}/answers.csv"), expected, atol=1e-3)
+    assert list(cluster.folder.glob("cache-*/lesion/job-*")) == []
+    cluster.assert_nothing_is_held()
+
+
+def test_an_output_in_the_jobs_working_folder_is_refused(cluster, drawn, tmp_path):
+    (tmp_path / "notes.txt").write_text("uploaded")
+    with cluster.submit("train", drawn, "--out", "runs/ham", flags=["--working-dir", tmp_path]) as job:
+        assert "--out runs/ham lies in the job's temporary working folder" in job.finish(1).stdout
+
+
+def test_a_folder_that_workers_cannot_see_is_refused(cluster, drawn, tmp_path):
+    own = "/proc/self/cwd/run"  # The same name in every process, and a different folder.
+    with on_cluster(cluster, "train", drawn, "--recipe", TINY, "--out", own, cwd=tmp_path) as run:
+        assert f"cannot see {own}/cache" in run.finish(2).stderr
+    assert "Preparing" not in run.stderr
+
+
+def test_more_than_the_cluster_can_ever_give_is_refused(cluster, drawn, tmp_path):
+    with on_cluster(cluster, "train", drawn, "--recipe", TINY, "--out", tmp_path, "--set", "gpus_per_fold=4") as run:
+        assert "gpus_per_fold is 4, but the cluster can have at most 2 CPUs and 0 GPUs" in run.finish(2).stderr
+
+
+def test_a_rank_that_fails_does_not_leave_the_other_waiting(cluster, drawn, tmp_path):
+    class Planned(Exception):
+        pass
+
+    def block_the_checkpoint(title, fits):
+        storage.write_bytes(fits[0].step.folder, b"a file where the first rank alone will want a folder")
+        raise Planned
+
+    context, labelled = set_up(drawn, tmp_path / "cache")
+    context.executor.workers_per_fit, context.executor.fit = 2, block_the_checkpoint
+    with pytest.raises(Planned):
+        train(context, labelled, RunFolder(str(tmp_path)))
+    with on_cluster(cluster, "train", drawn, "--recipe", TINY, "--out", tmp_path, "--set", "workers_per_fold=2") as run:
+        run.finish(2, seconds=600)
+    assert run.stderr.splitlines()[-1].startswith("lesion: segmenter: Cannot write")
+    assert "cut short" not in run.stderr
+    cluster.assert_nothing_is_held()
+
+
+def test_a_sweep_runs_from_s3_and_holds_nothing_afterwards(cluster, bucket, drawn_in_s3):
+    flags = ["--recipe", TINY, "--set", "members.cnn=null", "--trials", 3]
+    with on_cluster(cluster, "tune", drawn_in_s3, "--out", f"{bucket}/sweep", *flags) as run:
+        run.finish()
+    trials = table(f"{bucket}/sweep/trials.csv")
+    assert sorted(trials["trial"]) == [0, 1, 2, 3]
+    assert trials["error"].isna().all()
+    assert sum("tfevents" in name for name in storage.list_files(f"{bucket}/sweep/tensorboard")) == 3
+    cluster.assert_nothing_is_held()
+
+
+class Epochs:
+    """How far each fit's checkpoint has got, which must never go back."""
+
+    def __init__(self, cache, total):
+        self.cache, self.total, self.reached = cache, total, {}
+
+    def least(self):
+        for file in self.cache.glob("fit-*/checkpoint.pt"):
+            with suppress(FileNotFoundError):
+                history = torch.load(io.BytesIO(file.read_bytes()), weights_only=True)["history"]
+                if "balanced_accuracy" in history[0]:  # not the segmenter
+                    assert len(history) >= self.reached.get(file, 0)
+                    self.reached[file] = len(history)
+        return min(self.reached.values()) if len(self.reached) == 2 else 0
+
+    def advance(self, run):
+        """Until both folds have finished some more epochs."""
+        self.least()
+        target = self.least() + 5
+        run.until(lambda: self.least() >= target)
+        assert self.least() < self.total - 5, "the fits ended before they could be disturbed"
+
+
+def test_lost_workers_nodes_and_drivers_change_nothing(cluster, drawn, tmp_path):
+    out, total = tmp_path / "run", 80
+    changes = {"members.cnn.training.epochs": total, "members.cnn.training.batch_size": 8}
+    command = ["train", drawn, "--recipe", TINY, "--out", out, *(f"--set={k}={v}" for k, v in changes.items())]
+    epochs = Epochs(out / "cache", total)
+
+    def busy(word):
+        return [node for node in cluster.workers if node.named(word)]
+
+    with on_cluster(cluster, *command) as run:
+        run.until(lambda: busy("ray::Map"))[0].named("ray::Map")[0].kill()
+        run.until(lambda: busy("ray::Map"))[0].kill()
+        cluster.add_worker()
+        epochs.advance(run)
+        run.process.kill()
+    cluster.assert_nothing_is_held()
+    with on_cluster(cluster, *command) as run:
+        epochs.advance(run)
+        for node in busy("RayTrainWorker"):
+            node.named("RayTrainWorker")[0].kill()
+        run.until(lambda: "cut short" in run.stderr)
+        epochs.advance(run)
+        losses = run.stderr.count("cut short")
+        busy("RayTrainWorker")[0].kill()
+        run.finish(meanwhile=epochs.least)
+    cluster.add_worker()
+
+    assert run.stderr.count("cut short") > losses
+    undisturbed = train_here(drawn, tmp_path / "undisturbed", changes)
+    assert table(out / "oof.csv")["image"].is_unique
+    pd.testing.assert_frame_equal(table(out / "oof.csv"), table(undisturbed / "oof.csv"), atol=1e-5)
