@@ -7,7 +7,7 @@ from lesion.imaging.geometry import resize
 from lesion.imaging.masks import as_mask
 from lesion.imaging.views import view_box, view_pixels
 from lesion.inference.manifest import Inputs, MemberEntry
-from lesion.inference.runtime import Runtime
+from lesion.inference.runtime import Graph, Runtime
 
 
 def declared_columns(inputs: Inputs) -> set[str]:
@@ -45,10 +45,14 @@ def network_inputs(inputs: Inputs, batch: Batch) -> Batch:
     return fed
 
 
+def member_graphs(entry: MemberEntry, runtime: Runtime) -> list[Graph]:
+    return [runtime.graph(name, exact=not entry.inputs.size) for name in entry.graphs]
+
+
 def run_member(entry: MemberEntry, runtime: Runtime, batch: Batch) -> Batch:
     """The folds' mean `probabilities`, and their mean `mask` in the prepared square if the member gives one."""
     fed = network_inputs(entry.inputs, batch)
-    folds = [runtime.graph(name, exact=not entry.inputs.size)(fed) for name in entry.graphs]
+    folds = [graph(fed) for graph in member_graphs(entry, runtime)]
     outputs = {name: np.mean([fold[name] for fold in folds], axis=0) for name in folds[0].keys() - {"maps"}}
     if entry.gives_mask:
         pairs = zip(as_mask(outputs["mask"]), view_masks(entry.inputs, batch), strict=True)

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from lesion import storage
-from lesion.arrays import Batch, concatenate
+from lesion.arrays import Batch, concatenate, select, spans
 from lesion.errors import LesionError
 
 Graph = Callable[[Batch], Batch]
+_CUDA, _GPU_IMAGES = "CUDAExecutionProvider", 8
 
 
 def available_cores() -> int:
@@ -77,19 +78,27 @@ class CpuGraph:
 
 
 class GpuGraph:
-    def __init__(self, path: Path, provider: str = "CUDAExecutionProvider") -> None:
+    """Runs a few images at a time and gives its memory back, since a model's many graphs share one card."""
+
+    def __init__(self, path: Path, provider: str = _CUDA) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
-        if provider == "CUDAExecutionProvider":
+        self._run_options, options = onnxruntime.RunOptions(), {}
+        if provider == _CUDA:
             onnxruntime.preload_dlls()  # torch's wheels bring CUDA and cuDNN.
-        self._session = onnxruntime.InferenceSession(path, providers=[provider])
+            options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+            self._run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
+        self._session = onnxruntime.InferenceSession(path, providers=[(provider, options)])
         if provider not in self._session.get_providers():
             raise LesionError("ONNX Runtime cannot use a GPU here. Check nvidia-smi, and that onnxruntime-gpu fits it.")
 
     def __call__(self, batch: Batch) -> Batch:
-        outputs = self._session.run(None, {port.name: batch[port.name] for port in self._session.get_inputs()})
-        return {port.name: values for port, values in zip(self._session.get_outputs(), outputs, strict=True)}
+        fed = {port.name: batch[port.name] for port in self._session.get_inputs()}
+        names = [port.name for port in self._session.get_outputs()]
+        parts = spans(len(next(iter(fed.values()))), _GPU_IMAGES)
+        outputs = (self._session.run(names, select(fed, part), self._run_options) for part in parts)
+        return concatenate([dict(zip(names, values, strict=True)) for values in outputs])
 
 
 class Runtime:
@@ -116,7 +125,9 @@ class Runtime:
                 path = self.path(name)
                 try:
                     self._graphs[name] = GpuGraph(path) if self.compute.gpu else CpuGraph(path, self.compute, exact)
-                except RuntimeError as error:
+                except LesionError:
+                    raise
+                except Exception as error:  # The two runtimes' errors share no other base.
                     raise LesionError(f"{path} does not load. Copy the model folder again. ({error})") from error
             return self._graphs[name]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, distributed, nn
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -76,7 +77,7 @@ class Loop:
             (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
         )
         if self.workers > 1 and device.type == "cuda":
-            network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            network = convert_sync_batchnorm(network)  # torch's own would drop the activation in timm's norm layers.
         self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.no_metadata = None if no_metadata is None else torch.from_numpy(no_metadata).to(device)
         self.optimiser = create_optimiser(self.network, settings)

@@ -71,6 +71,9 @@ def run_fit(fit: Fit, compute: Compute, report: Callable[[float], None]) -> None
             network = loop.run(training, validation, None if fit.is_light else checkpoint, report)
         except LesionError as error:
             raise LesionError(f"{fit.name}: {error}") from error
+        except torch.OutOfMemoryError as error:
+            advice = "Lower training.batch_size, or raise gpus_per_fold."
+            raise LesionError(f"{fit.name}: the GPU is out of memory. {advice}") from error
         if loop.rank:
             return
         history = loop.record.history
