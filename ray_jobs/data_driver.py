@@ -23,7 +23,7 @@ class _Worker:
     def __init__(self, job: ray.ObjectRef, gpu: bool, shared: Shared) -> None:
         self.job, self.compute, self.shared = job, Compute(threads=1, gpu=gpu), shared
 
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+    def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
         import cv2
 
         cv2.setNumThreads(0)
@@ -32,7 +32,7 @@ class _Worker:
             outcome = hold(self.job)(pickle.loads(row["item"]), self.compute)
         except (LesionError, OSError) as error:  # Raised here, it would reach the user inside Ray's traceback.
             outcome = LesionError(str(error))
-        return {"outcome": pickle.dumps(outcome)}
+        return {"number": row["number"], "outcome": pickle.dumps(outcome)}
 
 
 def _configure() -> None:
@@ -41,7 +41,6 @@ def _configure() -> None:
         warnings.filterwarnings("ignore", notice)
     context = DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
-    context.execution_options.preserve_order = True
     context.max_tasks_in_flight_per_actor = 2
     context.op_resource_reservation_enabled = False  # There is one operator, and its pool's size is its limit.
 
@@ -88,11 +87,18 @@ def map_items(
         return
     _configure()
     with progress_bar(title, sum(sizes)) as bar:
-        rows = ray.data.from_items([{"item": pickle.dumps(item)} for item in items], override_num_blocks=len(sizes))
+        numbered = [{"number": number, "item": pickle.dumps(item)} for number, item in enumerate(items)]
+        rows = ray.data.from_items(numbered, override_num_blocks=len(sizes))
         arguments = ray.put(job), gpu, shared
         outcomes = _on_gpus(rows, len(sizes), *arguments) if gpu else _on_cpus(rows, _Worker(*arguments))
-        for row, size in zip(outcomes.iter_rows(), sizes, strict=True):
-            if isinstance(outcome := pickle.loads(row["outcome"]), LesionError):
-                raise outcome
-            bar.update(size)
-            yield outcome
+        # Ray Data's own ordering would leave cores idle while it waits for the oldest item.
+        arrivals, early = iter(outcomes.iter_rows()), {}
+        for number in range(len(sizes)):
+            while number not in early:
+                row = next(arrivals)
+                early[row["number"]] = outcome = pickle.loads(row["outcome"])
+                if isinstance(outcome, LesionError):
+                    raise outcome
+                bar.update(sizes[row["number"]])
+            yield early.pop(number)
+        next(arrivals, None)  # Lets Ray Data see the end, and release its workers.

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from lesion import storage
 from lesion.local import LocalMapper
 from lesion.mapping import Mapper
 from ray_jobs.cluster import joins_cluster, ray_session
@@ -20,11 +21,9 @@ _PROBED_FILES = 8
 
 @contextmanager
 def ray_for(
-    cases: pd.DataFrame | None, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
+    cases: pd.DataFrame, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
 ) -> Iterator["Shared"]:
     """Ray, whose workers can see these cases, the files in `reads` and the folders in `writes`."""
-    from lesion import storage
-
     with ray_session():
         from ray_jobs.locations import Shared, shared_locations
 
@@ -32,7 +31,7 @@ def ray_for(
             yield Shared()
             return
         samples: list[str] = []
-        for files in () if cases is None else (cases["path"].dropna(), cases["mask_path"].dropna()):
+        for files in (cases["path"].dropna(), cases["mask_path"].dropna()):
             samples += [*files.iloc[:: len(files) // _PROBED_FILES + 1], *files.iloc[-1:]]
         with shared_locations([*filter(storage.exists, samples), *filter(None, reads)], filter(None, writes)) as shared:
             yield shared
@@ -40,14 +39,13 @@ def ray_for(
 
 @contextmanager
 def mapper_for(
-    cases: pd.DataFrame | int, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
+    cases: pd.DataFrame, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
 ) -> Iterator[Mapper]:
     """`reads` and `writes` are what workers need besides the cases: a model, a folder for masks."""
-    images = cases if isinstance(cases, int) else len(cases)
-    if images < (_FOR_A_CLUSTER if joins_cluster() else _FOR_A_PRIVATE_RAY):
+    if len(cases) < (_FOR_A_CLUSTER if joins_cluster() else _FOR_A_PRIVATE_RAY):
         yield LocalMapper()
         return
-    with ray_for(None if isinstance(cases, int) else cases, reads, writes) as shared:
+    with ray_for(cases, reads, writes) as shared:
         from ray_jobs.executor import RayExecutor
 
         yield RayExecutor.for_prediction(shared)

@@ -94,12 +94,12 @@ class _Fits:
         say(f"{fit.name} was cut short, and resumes from its last epoch.")
         self.start(fit)
 
-    def stop(self, patiently: bool) -> None:
+    def stop(self) -> None:
         """Only a Train run that ends by itself gives its resources back before the job is over."""
         self.board.close()
         for outcome in self.running:
             ray.cancel(outcome, recursive=False)
-        if self.running and patiently:
+        if self.running:
             ray.wait(list(self.running), num_returns=len(self.running), timeout=_STOPPING_SECONDS)
         if self.launcher:
             ray.kill(self.launcher)
@@ -108,7 +108,7 @@ class _Fits:
 def run_fits(title: str, fits: Sequence[Fit], gpu: bool, shared: Shared, drivers: int = 1) -> None:
     """`drivers` counts the calls like this one that share the cluster."""
     sizes = {fit.name: _LIGHT_SHARE if fit.is_light else 1 for fit in fits}
-    crew, done, interrupted = _Fits(fits, gpu, shared, drivers), 0.0, False
+    crew, done = _Fits(fits, gpu, shared, drivers), 0.0
     crew.board.open()
     try:
         with progress_bar(title, sum(sizes.values()), counted=False) as bar:
@@ -118,8 +118,7 @@ def run_fits(title: str, fits: Sequence[Fit], gpu: bool, shared: Shared, drivers
                 done += sum(sizes[fit.name] for fit in crew.advance())
                 begun = sum(sizes[fit.name] * crew.board.share(fit.name) for fit in crew.running.values())
                 bar.update(min(done + begun, bar.total) - bar.n)
-    except KeyboardInterrupt:
-        interrupted = True
+    except Exception:  # A signal ends the job, which frees everything, and may have stopped Ray already.
+        crew.stop()
         raise
-    finally:
-        crew.stop(patiently=not interrupted)
+    crew.stop()

@@ -43,8 +43,10 @@ def describe_data(study: Study, manifest: Manifest) -> Metrics:
     parts = {f"fold {fold}": folds == fold for fold in np.unique(folds[folds >= 0])}
     parts |= {"test": folds < 0} if study.test else {}
     classes = {name: (cases["label"] == name).to_numpy() for name in manifest.classes}
+    sample = manifest.recipe.get("sample") if study.out_of_fold else None
     return {
         "images": len(cases),
+        "sample": sample if sample and len(cases) + sum(study.left_out.values()) >= sample else None,
         "groups": cases["group"].nunique(),
         "grouping": grouping_level(cases),
         "drawn": bool(cases["image"].str.fullmatch(_DRAWN_ID).all()),

@@ -62,6 +62,11 @@ def cautions(metrics: Metrics) -> list[str]:
             "Some of the data names no patient or lesion. Photographs of one lesion then count as separate cases, "
             "which flatters the scores or narrows their intervals."
         )
+    if sample := metrics["data"]["sample"]:
+        lines.append(
+            f"The run took a sample of {sample:,} images with the classes evened out. "
+            "Its probabilities, precision and false alarms hold for that mix, and not for the whole data's."
+        )
     if "test" not in metrics:
         lines.append("There are no test images, so the calibration and the thresholds are unverified.")
     elif not metrics["thresholds_verified"]:

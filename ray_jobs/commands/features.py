@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
         raise LesionError("--out names a .csv or .parquet file.")
     model = arguments.model and read_manifest(arguments.model)[0]
     cases = read_cases(arguments.data, options, out)
-    with mapper_for(len(cases)) as mapper:
+    with mapper_for(cases, [model]) as mapper:
         failed = write_features(cases, out, model, mapper)
     if failed:
         say(f"{failed:,} of {len(cases):,} images have no values: see the `error` column.")

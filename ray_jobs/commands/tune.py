@@ -20,6 +20,7 @@ def run(arguments: Namespace) -> None:
 
     from lesion import storage
     from lesion.errors import LesionError
+    from lesion.progress import say
     from lesion.training.cohort import build_cohort
     from lesion.training.pipeline import check_weights
     from lesion.training.run import RunFolder
@@ -42,6 +43,8 @@ def run(arguments: Namespace) -> None:
         trials = Trials(context, labelled, build_cohort(context, labelled, arguments.skip_bad), arguments.skip_bad)
         table = sweep(trials, space, arguments.trials, folder, arguments.log)
         folder.record(finished=True)
+    for trial in table[table["error"] != ""].itertuples():
+        say(f"Trial {trial.trial} failed: {trial.error}")
     shown = table.drop(columns="error").map(lambda value: f"{value:.4g}" if isinstance(value, float) else value)
     print(shown.mask(table.isna(), "").to_string(index=False))
     print(f"\nTrials: {folder.file('trials.csv')}\nBest:   {folder.file('best.yaml')}")

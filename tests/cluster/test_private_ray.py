@@ -89,20 +89,20 @@ def test_ray_gives_the_serial_result(resumed, drawn, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("stage", "number"),
+    ("stage", "send", "number"),
     [
-        ("gcs_server", signal.SIGINT),
-        ("ray::Map", signal.SIGTERM),
-        pytest.param("raylet", signal.SIGTERM, marks=pytest.mark.slow),
-        pytest.param("ray::ImplicitFunc", signal.SIGINT, marks=pytest.mark.slow),
+        ("gcs_server", os.killpg, signal.SIGINT),
+        ("ray::Map", os.kill, signal.SIGTERM),
+        pytest.param("ray::Map", os.killpg, signal.SIGTERM, marks=pytest.mark.slow),
+        pytest.param("ray::ImplicitFunc", os.killpg, signal.SIGINT, marks=pytest.mark.slow),
     ],
 )
-def test_a_signal_at_any_stage_leaves_nothing(resumed, drawn, tmp_path, stage, number):
-    shutil.copytree(resumed.out / "cache", tmp_path / "cache", ignore=shutil.ignore_patterns("vote-*", "images"))
+def test_a_signal_at_any_stage_leaves_nothing(tiny_run, drawn, tmp_path, stage, send, number):
+    shutil.copytree(tiny_run / "cache", tmp_path / "cache", ignore=shutil.ignore_patterns("vote-*", "images"))
     with Watched(training(drawn, tmp_path)) as run:
         folder = rays_folder(run)
         run.until(lambda: run.named(stage))
-        run.process.send_signal(number)
+        send(run.process.pid, number)
         run.finish(130, seconds=60)
         assert alive(run.family) == []
     assert not folder.exists()

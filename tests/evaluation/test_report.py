@@ -74,6 +74,14 @@ def test_one_image_with_no_mask_and_no_metadata_makes_a_report():
     assert "With metadata" not in words
 
 
+@pytest.mark.parametrize(("sample", "taken"), [(24, True), (500, False)])
+def test_a_sample_of_the_data_is_a_caution(sample, taken):
+    manifest, scored = invent(24)
+    manifest.recipe["sample"] = sample
+    metrics, words = report(Study("", scored.cases, {}, scored), manifest)
+    assert ("took a sample" in headline(metrics)) == ("No image of the sample" in words) == taken
+
+
 def test_data_without_patient_or_lesion_ids_is_a_caution():
     manifest, scored = invent(24)
     scored.cases["grouping"] = np.nan
