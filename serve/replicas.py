@@ -16,7 +16,8 @@ from ray import serve
 from lesion.arrays import Batch, concatenate, select
 from lesion.data.patient import Patient
 from lesion.errors import ImageError, LesionError
-from lesion.inference.manifest import Manifest, MemberEntry
+from lesion.inference.manifest import Manifest
+from lesion.inference.members import member_graphs
 from lesion.inference.model import Request
 from lesion.inference.pixels import Frame
 from lesion.inference.result import Result, build_result
@@ -136,11 +137,6 @@ def _with_rows(jobs: Sequence[Job], columns: Batch) -> list[Job]:
     return [replace(job, columns=select(columns, slice(row, row + 1))) for row, job in enumerate(jobs)]
 
 
-def _load_graphs(entry: MemberEntry, runtime: Runtime) -> None:
-    for name in entry.graphs:
-        runtime.graph(name, exact=not entry.inputs.size)
-
-
 def read_image(manifest: Manifest, job: Job, content: bytes) -> Job:
     image, patient, unusable = Request.read(manifest, content, job.patient)
     return replace(job, patient=patient, frame=image.frame, unusable=unusable, columns={"pixels": image.pixels[None]})
@@ -169,7 +165,7 @@ class Segment(Replica):
 class Fuse(Replica):
     def warm_up(self, stages: Stages) -> None:
         for entry in stages.members.values():
-            _load_graphs(entry, stages.runtime)
+            member_graphs(entry, stages.runtime)
 
     def run(self, stages: Stages, jobs: Sequence[Job], columns: Batch) -> list[Job]:
         return _with_rows(jobs, stages.fuse(columns, [job.patient for job in jobs]))
@@ -178,7 +174,7 @@ class Fuse(Replica):
 class Vote(Replica):
     def warm_up(self, stages: Stages) -> None:
         if stages.manifest.stacker:
-            _load_graphs(stages.manifest.stacker, stages.runtime)
+            member_graphs(stages.manifest.stacker, stages.runtime)
 
     async def _run_alone(self, stages: Stages, job: Job) -> Job | Result:
         if stages.manifest.stacker:

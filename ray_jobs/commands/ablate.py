@@ -10,9 +10,7 @@ PARTS = ("side", "vote", "split", "hair")
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="+", metavar="DATA", help="a folder as it was downloaded, or a table")
-    add(
-        "--out", required=True, metavar="DIR", help="for ablation.csv; --cache RUN/cache reuses a run's work"
-    )
+    add("--out", required=True, metavar="DIR", help="for ablation.csv; --cache RUN/cache reuses a run's work")
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all; hair takes as long as a run")
     add_training_flags(parser)
 
