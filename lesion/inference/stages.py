@@ -49,8 +49,9 @@ class Segment:
             folder, manifest = read_manifest(storage.join(runtime.folder, str(segmenter.location)))
             self._lender = Stages(manifest, Runtime(folder, runtime.compute, manifest.files))
 
-    def __call__(self, pixels: np.ndarray) -> Batch:
-        masks, ran = self.outline(pixels)
+    def __call__(self, pixels: np.ndarray, known: Batch | None = None) -> Batch:
+        """`known` are the outputs of the segmenter's trunk, if it has already run on these pixels."""
+        masks, ran = self.outline(pixels, known)
         grays = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pixels]
         texture = [texture_features(gray, inside(mask)) for gray, mask in zip(grays, masks, strict=True)]
         columns = {"mask": masks, "texture": np.stack(texture)}
@@ -61,7 +62,7 @@ class Segment:
             columns[f"features/{name}"] = pool_tokens(outputs, [view_box(m, trunk.view).crop(m) for m in regions])
         return columns
 
-    def outline(self, pixels: np.ndarray) -> tuple[np.ndarray, dict[str, Batch]]:
+    def outline(self, pixels: np.ndarray, known: Batch | None = None) -> tuple[np.ndarray, dict[str, Batch]]:
         """The masks, and the outputs of a trunk that ran for them."""
         if self._lender:
             return self._lender.outline(pixels), {}
@@ -70,7 +71,7 @@ class Segment:
             return np.stack([classical_mask(image) for image in pixels]), {}
         fed, ran = {"pixels": np.stack([resize(image, entry.size) for image in pixels])}, {}
         if entry.trunk:
-            ran[entry.trunk] = run_trunk(self.trunks[entry.trunk], self.runtime, pixels)
+            ran[entry.trunk] = known or run_trunk(self.trunks[entry.trunk], self.runtime, pixels)
             fed["tokens"] = ran[entry.trunk]["tokens"]
         masks = as_mask(self.runtime.graph(entry.location)(fed)["mask"])
         return np.stack([resize(mask, pixels.shape[1]) for mask in masks]), ran

@@ -42,13 +42,30 @@ class UNet(Network):
         return {"mask_logits": self.decode(self.encode(inputs["pixels"]))}
 
 
+class _Surroundings(nn.Module):
+    """Adds to each token what lies `reach` tokens away."""
+
+    def __init__(self, channels: int, reach: int) -> None:
+        super().__init__()
+        self.look = nn.Conv2d(channels, channels, 3, padding=reach, dilation=reach, bias=False)
+        self.norm = nn.BatchNorm2d(channels)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return functional.relu(tokens + self.norm(self.look(tokens)))
+
+
 class TokenSegmenter(Network):
     """A trunk's tokens say where the lesion is, and the pixels sharpen its edge."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.normalise = Normalise()
-        self.coarse = nn.Sequential(convolution(channels, 96, 1), convolution(96, 96), convolution(96, 32))
+        self.coarse = nn.Sequential(
+            nn.Dropout2d(0.1),
+            convolution(channels, 96, 1),
+            *(_Surroundings(96, reach) for reach in (1, 2, 4)),
+            convolution(96, 32),
+        )
         self.edges = nn.Sequential(convolution(3, 16, stride=2), convolution(16, 16))
         self.fine = nn.Sequential(convolution(48, 16), convolution(16, 16), nn.Conv2d(16, 1, 1))
 

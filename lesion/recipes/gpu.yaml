@@ -7,8 +7,8 @@ segmenter:
   kind: trunk
   trunk: whole
   size: 224
-  images: 3000
-  training: {epochs: 10, fewest_steps: 400, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, dice_weight: 2}
+  images: 5000
+  training: {epochs: 10, fewest_steps: 400, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, iou_weight: 4}
 members:
   dino: &tuned
     kind: fusion

@@ -7,8 +7,8 @@ gate: whole
 segmenter:
   kind: trunk
   trunk: whole
-  images: 1800
-  training: {epochs: 6, fewest_steps: 240, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, dice_weight: 2}
+  images: 3000
+  training: {epochs: 7, fewest_steps: 240, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, iou_weight: 4}
 members:
   whole: &head
     kind: head

@@ -74,7 +74,7 @@ class Training(Settings):
     balance: Literal["sampling", "weights", "adjustment"] = "sampling"
     metadata_dropout: Share = 0
     weight_averaging: Share = 0
-    dice_weight: Annotated[float, Field(ge=0)] = 0
+    iou_weight: Annotated[float, Field(ge=0)] = 0
     compile: bool = False
     augmentation: Augmentation = Augmentation()
 

@@ -8,7 +8,7 @@ segmenter:  # places the crops
   kind: trunk
   trunk: gate
   images: 2000
-  training: {epochs: 8, batch_size: 16, learning_rate: 0.005, dice_weight: 1}
+  training: {epochs: 8, batch_size: 16, learning_rate: 0.005, iou_weight: 4}
 members:
   vgg16:
     kind: mask

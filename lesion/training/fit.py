@@ -76,7 +76,7 @@ class Fit:
         starts = revision(self.weights), revision(self.start)
         no_metadata = self.no_metadata if self.inputs.metadata else None
         return Step.at(
-            self.cache, "fit", 1, self.part, rows, self.seed, self.classes, no_metadata, starts, self.workers
+            self.cache, "fit", 2, self.part, rows, self.seed, self.classes, no_metadata, starts, self.workers
         )
 
     def run(self, compute: Compute, report: Callable[[float], None] = lambda share: None) -> None:

@@ -32,7 +32,7 @@ def starting_point(context: Context, name: str, part: Part) -> dict[str, str | N
 
 def plan_fits(context: Context, name: str, part: Part, rows: Rows, classes: int) -> list[Fit]:
     """A fit a fold."""
-    inputs = declared_inputs(part, any("member_masks" in store.columns for store in rows.stores))
+    inputs = declared_inputs(part, rows.holds("member_masks"))
     folds, origin = rows.columns["fold"], starting_point(context, name, part)
     return [
         Fit(

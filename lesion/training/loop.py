@@ -25,7 +25,7 @@ from lesion.training.examples import Examples, as_network_inputs, epoch_batches
 from lesion.training.optimisers import create_optimiser, learning_rate, set_learning_rate
 
 
-def losses(outputs: Tensors, batch: Tensors, dice_weight: float) -> Tensor:
+def losses(outputs: Tensors, batch: Tensors, iou_weight: float) -> Tensor:
     """A loss an image: cross-entropy of its label, plus binary cross-entropy of its mask where it has one."""
     parts = []
     if "logits" in outputs:
@@ -36,9 +36,10 @@ def losses(outputs: Tensors, batch: Tensors, dice_weight: float) -> Tensor:
     if "mask_logits" in outputs:
         logits, truth = outputs["mask_logits"].float().flatten(1), batch["true_mask"].flatten(1) / 255
         loss = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)
-        if dice_weight:
+        if iou_weight:
             found = logits.sigmoid()
-            loss = loss + dice_weight * (1 - (2 * (found * truth).sum(1) + 1) / ((found + truth).sum(1) + 1))
+            shared = (found * truth).sum(dim=1)
+            loss = loss + iou_weight * (1 - (shared + 1) / ((found + truth).sum(dim=1) - shared + 1))
         parts.append(loss * batch["has_mask"])
     return torch.stack(parts).sum(dim=0)
 
@@ -175,7 +176,7 @@ class Loop:
             batch[name] = batch[name].contiguous(memory_format=torch.channels_last)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
             outputs = runner(batch)
-        loss = losses(outputs, batch, self.settings.dice_weight)
+        loss = losses(outputs, batch, self.settings.iou_weight)
         right = torch.zeros_like(loss)
         if "logits" in outputs:
             right += (outputs["logits"].argmax(dim=1) == batch["label"]) * batch.get("weight", 1.0)

@@ -13,7 +13,7 @@ from lesion.recipes.schema import ClassicalSegmenter, Trunk, TrunkSegmenter
 from lesion.training.context import Context, Donor
 from lesion.training.fit import GRAPH, Fit, declared_inputs
 from lesion.training.rows import Rows
-from lesion.training.shard_jobs import run_passes, stored, token_pass
+from lesion.training.shard_jobs import TRUNK_OUTPUTS, run_passes, stored, token_pass
 from lesion.training.weights import revision
 
 
@@ -56,6 +56,7 @@ class Outliner:
     entry: SegmenterEntry
     unseen: np.ndarray  # for each row: the segmenter trained on no image of its group
     history: list[dict[str, float]] = field(default_factory=list)
+    trained_on: Rows | None = None  # with its trunk's outputs, if it has one
 
 
 def make_outliner(context: Context, rows: Rows, trunks: dict[str, TrunkEntry]) -> Outliner:
@@ -73,7 +74,7 @@ def make_outliner(context: Context, rows: Rows, trunks: dict[str, TrunkEntry]) -
     if trunk:
         tokens = token_pass(trunks[trunk], training, context.cache)
         run_passes("Reading the segmenter's images", [tokens], context.cache, context.executor)
-        training = training.with_stores([stored([tokens], ["tokens"])])
+        training = training.with_stores([stored([tokens], TRUNK_OUTPUTS)])
     fit = Fit(
         "segmenter",
         context.cache,
@@ -89,7 +90,7 @@ def make_outliner(context: Context, rows: Rows, trunks: dict[str, TrunkEntry]) -
     entry = SegmenterEntry(
         kind="graph", location=context.in_cache(fit.step.file(GRAPH)), size=settings.size, trunk=trunk
     )
-    return Outliner(entry, ~np.isin(groups, training.columns["group"]), fit.step.result()["history"])
+    return Outliner(entry, ~np.isin(groups, training.columns["group"]), fit.step.result()["history"], training)
 
 
 def _borrow(context: Context, donor: Donor) -> SegmenterEntry:

@@ -86,14 +86,16 @@ def _segment(
     context: Context, rows: Rows, outliner: Outliner, trunks: dict[str, TrunkEntry], paths: np.ndarray
 ) -> Rows:
     recipe = context.recipe
-    passes = [segment_pass(outliner.entry, trunks, rows, context.cache)]
+    known = outliner.trained_on
+    parts = [known, rows.subset(~np.isin(rows.ids, known.ids))] if known else [rows]
+    passes = [segment_pass(outliner.entry, trunks, part, context.cache) for part in parts if part]
     stores = [stored(passes, ["mask", "texture", *(f"features/{name}" for name in trunks)])]
     if any(isinstance(m, HeadMember) and m.steadiness for m in recipe.members.values()):
         chosen = grouped_slice(rows.columns["group"], None, recipe.reencoded_images / len(rows), recipe.seed + 1)
         if chosen.any():
             copied = rows.with_columns({"path": paths}).subset(chosen)
             passes.append(reencoded_pass(outliner.entry, trunks, recipe.image, copied, context.cache))
-            stores.append(stored(passes[1:], [f"reencoded/{name}" for name in trunks]))
+            stores.append(stored(passes[-1:], [f"reencoded/{name}" for name in trunks]))
         rows = rows.with_columns({"reencoded": chosen})
     run_passes("Outlining and describing", passes, context.cache, context.executor)
     return rows.with_stores(stores)

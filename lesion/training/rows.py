@@ -30,6 +30,9 @@ class Rows:
     def without_labels(self) -> "Rows":
         return replace(self, columns={name: values for name, values in self.columns.items() if name != "label"})
 
+    def holds(self, name: str) -> bool:
+        return name in self.columns or bool(self._holding(name))
+
     def take(self, names: Iterable[str], positions: np.ndarray | slice = slice(None)) -> Batch:
         return {name: self._take(name, positions) for name in names}
 

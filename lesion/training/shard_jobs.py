@@ -21,6 +21,7 @@ from lesion.training.reencoding import reencode
 from lesion.training.rows import Rows
 
 Transform = Callable[[Batch], Batch]
+TRUNK_OUTPUTS = ("tokens", "summary")
 
 
 @dataclass(frozen=True)
@@ -66,22 +67,26 @@ def run_passes(title: str, passes: Sequence[Pass], cache: str, executor: Executo
 
 
 def _tokens(trunk: TrunkEntry, runtime: Runtime) -> Transform:
-    return lambda batch: {"tokens": run_trunk(trunk, runtime, batch["pixels"])["tokens"].astype(np.float16)}
+    return lambda batch: {
+        name: values.astype(np.float16) for name, values in run_trunk(trunk, runtime, batch["pixels"]).items()
+    }
 
 
 def token_pass(trunk: TrunkEntry, rows: Rows, cache: str) -> Pass:
-    step = Step.at(cache, "tokens", 1, trunk, rows.key(["pixels"]))
+    step = Step.at(cache, "tokens", 2, trunk, rows.key(["pixels"]))
     return Pass(step, rows, frozenset(["pixels"]), partial(_tokens, trunk))
 
 
 def _segment(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], runtime: Runtime) -> Transform:
     segment = Segment(segmenter, trunks, trunks, runtime)
-    return lambda batch: segment(batch["pixels"])
+    return lambda batch: segment(batch["pixels"], {n: batch[n].astype(np.float32) for n in TRUNK_OUTPUTS if n in batch})
 
 
 def segment_pass(segmenter: SegmenterEntry, trunks: dict[str, TrunkEntry], rows: Rows, cache: str) -> Pass:
-    step = Step.at(cache, "segment", 2, segmenter, trunks, rows.key(["pixels"]))
-    return Pass(step, rows, frozenset(["pixels"]), partial(_segment, segmenter, trunks))
+    """Rows that hold a token pass's outputs are spared that trunk."""
+    reads = frozenset(["pixels", *filter(rows.holds, TRUNK_OUTPUTS)])
+    step = Step.at(cache, "segment", 2, segmenter, trunks, rows.key(reads))
+    return Pass(step, rows, reads, partial(_segment, segmenter, trunks))
 
 
 def _reencoded(

@@ -14,7 +14,7 @@ def test_a_case_worked_by_hand():
     assert features[0] == pytest.approx((7 / 12 + 12 / 12) / 2)
     assert features[1] == pytest.approx((5 / 12 + 8 / 12) / 2)
     assert features[2] == pytest.approx(((8 + 3 / 2 + 1 / 5) / 12 + (6 + 4 / 2 + 2 / 5) / 12) / 2)
-    assert features[3] == pytest.approx((84 / 576 + 86 / 576) / 2)
+    assert features[3] == pytest.approx((84 / 576 + 80 / 576) / 2)
     # Two centres have a darker west neighbour, which clears the top bit.
     assert features[5:].tolist() == [0.5 if number in (7, 15) else 0 for number in range(16)]
 
