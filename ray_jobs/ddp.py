@@ -12,7 +12,7 @@ from ray_jobs.cluster import private_folder
 class _MeetInFile(config._TorchBackend):
     """torch's own meeting place is a server that listens on every address, and asks for no password."""
 
-    def on_start(self, worker_group: Any, backend_config: config.TorchConfig) -> None:
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
         worker_group.execute(config._set_torch_distributed_env_vars)
         settings = {
             "backend": "nccl" if worker_group.get_resources_per_worker().get("GPU") else "gloo",

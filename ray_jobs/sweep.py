@@ -114,7 +114,7 @@ def _search(trials: Trials, space: Space, count: int, folder: RunFolder, service
 def sweep(trials: Trials, space: Space, count: int, folder: RunFolder, services: list[str]) -> pd.DataFrame:
     """Fill `folder`, and return the trials, best first. Trial 0 is the unchanged recipe, and wins a tie."""
     recipe = trials.context.recipe
-    rows = [{"trial": 0, "folds": recipe.folds, SCORE: trials.unchanged_score(), "error": ""}]
+    rows: list[dict[str, Any]] = [{"trial": 0, "folds": recipe.folds, SCORE: trials.unchanged_score(), "error": ""}]
     ledger = _search(trials, space, count, folder, services)
     points = list(ledger.points.values())
     rows += [{"trial": n, **ledger.results[name], **points[n - 1]} for n, name in enumerate(ledger.points, start=1)]

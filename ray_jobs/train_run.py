@@ -48,7 +48,7 @@ class Launcher:
     """Waits on Train runs, a thread each. Their controllers and workers end with this actor."""
 
     def train(self, assignment: Assignment, workers: int, cache: str) -> None:
-        from ray.train import RunConfig, ScalingConfig
+        from ray.train.v2.api.config import RunConfig, ScalingConfig
 
         compute, backend = assignment.compute, None
         if workers > 1:  # A lone worker needs no process group, which spares two processes the import of torch.

@@ -29,5 +29,6 @@ def build(arguments: dict[str, Any]) -> serve.Application:
     model = ServedModel.checked(settings)
     # Above the API's own limit, so that overload meets its 503 and not a queue in Serve's proxy.
     limits = {"max_ongoing_requests": 2 * settings.max_requests, "max_queued_requests": settings.max_requests}
-    api = serve.deployment(name="api", **deployment_options() | limits)(Api)
+    options: dict[str, Any] = deployment_options() | limits
+    api = serve.deployment(name="api", **options)(Api)
     return api.bind(model, settings, **bind_stages(model, settings))

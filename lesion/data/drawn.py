@@ -23,7 +23,7 @@ def draw_lesion(diagnosis: str, random: np.random.Generator, width: int = 320) -
         return cv2.resize(random.normal(size=(cells, cells)), (width, height), interpolation=cv2.INTER_CUBIC)[..., None]
 
     angles = np.linspace(0, 2 * np.pi, 90, endpoint=False)
-    waves = sum(random.normal() * np.sin(k * angles + random.uniform(0, 7)) / 2 for k in range(2, 7))
+    waves = np.sum([random.normal() * np.sin(k * angles + random.uniform(0, 7)) / 2 for k in range(2, 7)], axis=0)
     radii = height * random.uniform(0.2, 0.34) * (1 + raggedness * waves)
     centre = np.array([width, height]) * random.uniform(0.43, 0.57, 2)
     outline = centre + radii[:, None] * np.c_[1.2 * np.cos(angles), np.sin(angles)]

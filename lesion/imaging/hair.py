@@ -29,7 +29,8 @@ def hair_mask(image: np.ndarray, threshold: int = 10, thin_only: bool = False) -
         return marked
     runs = np.zeros_like(marked)
     for line in _LINES:
-        runs |= cv2.morphologyEx(marked, cv2.MORPH_OPEN, line, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+        opened = cv2.morphologyEx(marked, cv2.MORPH_OPEN, line, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+        cv2.bitwise_or(runs, opened, runs)
     return cv2.dilate(runs, np.ones((3, 3), np.uint8))
 
 
@@ -57,7 +58,7 @@ def inpaint(image: np.ndarray, marked: np.ndarray) -> np.ndarray:
                 filled[index] = True
         if not filled.any():
             break
-        for index in np.flatnonzero(filled):
-            unknown[ys[index], xs[index]] = 0
+        for done in np.flatnonzero(filled):
+            unknown[ys[done], xs[done]] = 0
         ys, xs = ys[~filled], xs[~filled]
     return result

@@ -54,7 +54,7 @@ def _glcm(gray: np.ndarray, inside: np.ndarray, down: int, right: int, low: int,
                 counts[min(here[x], there[x]), max(here[x], there[x])] += 1
 
     # Whole-number sums keep σ exactly 0 on a flat region.
-    pairs = level_sum = square_sum = contrast = dissimilarity = 0
+    pairs = level_sum = square_sum = contrast = dissimilarity = np.int64(0)
     homogeneity = energy = 0.0
     for i in range(low, high + 1):
         for j in range(i, high + 1):

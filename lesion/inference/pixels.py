@@ -65,7 +65,7 @@ def prepare_image(image: bytes | np.ndarray, settings: Image) -> Prepared:
     hair = np.zeros(raw.shape[:2], np.uint8)
     if settings.hair != "keep":
         hair = hair_mask(raw, settings.hair_threshold, thin_only=settings.hair == "thin")
-        pixels = inpaint(np.require(raw, requirements="CW"), hair)
+        pixels = inpaint(np.require(raw, requirements=["C", "W"]), hair)
     if settings.colour_constancy:
         pixels = shades_of_gray(pixels)
     frame = Frame(decoded.size, visible.scaled((width, height), decoded.size))

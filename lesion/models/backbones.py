@@ -19,7 +19,7 @@ def create_backbone(name: str, size: int, file: Path | None, drop_path: float = 
     """The backbone without its classifier. With no `file` its weights are random."""
     if not timm.is_model(name):
         raise LesionError(f'timm has no backbone "{name}". timm.list_models() shows those that it has.')
-    options = weight_options(file) | ({"drop_path_rate": drop_path} if drop_path else {})
+    options: dict[str, Any] = weight_options(file) | ({"drop_path_rate": drop_path} if drop_path else {})
     defaults = timm.get_pretrained_cfg(name.split(".")[0], allow_unregistered=True)
     if defaults and defaults.fixed_input_size:
         options["img_size"] = size

@@ -96,8 +96,8 @@ def _holds_parts(settings: dict[str, Any]) -> bool:
 
 
 def _validate(settings: dict[str, Any], origin: str) -> Recipe:
-    members = settings.get("members")
-    for name, member in members.items() if isinstance(members, dict) else ():
+    members = settings["members"] if isinstance(settings.get("members"), dict) else {}
+    for name, member in members.items():
         if isinstance(member, dict) and "kind" not in member:
             others = suggest(name, members.keys() - {name}) if len(members) > 1 else ""
             raise LesionError(f'Recipe {origin}: there is no member "{name}", and a new one needs a kind. {others}')
