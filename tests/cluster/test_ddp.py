@@ -28,7 +28,7 @@ def examples(count, seed):
     random = np.random.default_rng(seed)
     pixels = random.integers(0, 256, (count, 28, 28, 3), np.uint8)
     rows = Rows(np.arange(count), (), {"pixels": pixels, "label": np.arange(count) % 4 % 3})
-    return Examples(rows, Inputs(size=28), frozenset(["pixels", "label"]), weighted=True)
+    return Examples(rows, Inputs(size=28), frozenset(["pixels", "label"]), "weights")
 
 
 def fit():
