@@ -13,7 +13,7 @@ _NAMES = {
     "mask": "mask_path mask_file mask segmentation",
     "label": "dx diagnosis label class class_name diagnostic diagnose diagnostico category target",
     "behaviour": "benign_malignant diagnosis_1 malignant is_malignant malignancy",
-    "age": "age age_approx age_approximate age_years age_in_years patient_age age_at_diagnosis alter edad",
+    "age": "age age_approx age_approximate age_years age_yrs age_in_years patient_age age_at_diagnosis alter edad",
     "sex": "sex gender patient_sex geschlecht sexo sexe",
     "site": "localization localisation anatom_site_general anatom_site_general_challenge anatom_site anatomic_site "
     "anatomical_site body_site body_part body_location lesion_site lesion_location site location lokalisation",

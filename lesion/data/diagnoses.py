@@ -1,5 +1,7 @@
 """The diagnoses that the reader knows: their spellings, their broader classes, and whether they are malignant."""
 
+import re
+
 from lesion.data.hierarchy import climb
 from lesion.data.words import by_synonym, is_missing, plain
 
@@ -48,14 +50,20 @@ _BEHAVIOURS = by_synonym(
 )
 
 
+def _spelling(name: str) -> str:
+    """`melanoma?` and `melanoma -` are not melanoma, so their signs stay."""
+    return name if re.search(r"\?|[-+−]\W*$", name) else plain(name)
+
+
 def class_name(typed: str) -> str | None:
     """ISIC's code for a standard diagnosis. Any other class stays as typed."""
-    return None if is_missing(typed) else _STANDARD.get(plain(typed), " ".join(typed.split()))
+    return None if is_missing(typed) else _STANDARD.get(_spelling(typed), " ".join(typed.split()))
 
 
 def class_lineage(name: str) -> list[str]:
     """The class and the broader diagnoses that it lies within. `CD30+` and `CD30-` are different classes."""
-    term = _STANDARD.get(plain(name)) or (plain(name) if plain(name) in _PARENTS else name.casefold())
+    key = _spelling(name)
+    term = _STANDARD.get(key) or (key if key in _PARENTS else name.casefold())
     return climb(term, _PARENTS)
 
 
@@ -66,5 +74,5 @@ def standard_class(name: str) -> str | None:
 
 def behaviour_of(name: str) -> str | None:
     """Benign, malignant or borderline; None for a class that the user must declare."""
-    known = (_BEHAVIOURS.get(plain(term)) for term in class_lineage(name))
+    known = (_BEHAVIOURS.get(_spelling(term)) for term in class_lineage(name))
     return next(filter(None, known), None) if plain(name) != BORDERLINE else None

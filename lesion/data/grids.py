@@ -60,7 +60,9 @@ def _text_rows(content: bytes, options: DataOptions) -> list[list[str]]:
     from charset_normalizer import from_bytes
 
     encodings = [options.encoding] if options.encoding else _ENCODINGS
-    decoded = from_bytes(content, cp_isolation=encodings, threshold=float("inf")).best()
+    readings = from_bytes(content, cp_isolation=encodings, threshold=float("inf"))
+    # Almost any bytes are Windows-1252, and the library may find that reading the likelier text.
+    decoded = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)
     if decoded is None:
         raise ValueError("its encoding is unknown; name it with --encoding")
     text = str(decoded)

@@ -102,6 +102,12 @@ def _require_groups(cases: pd.DataFrame) -> None:
             "of one patient could land on both sides of the split and flatter the scores. Name the column with "
             "--group COLUMN, or pass --group none if there is none."
         )
+    # People often write a patient on the first of their rows only.
+    if len(alone := cases["image"][cases["grouping"].isna()]):
+        say(
+            f"{len(alone):,} images name no patient or lesion, so each counts as a separate case: "
+            f"{first_few(alone, 3)}. Fill in their cells if they belong with others."
+        )
 
 
 def for_model(cases: pd.DataFrame, manifest: Manifest, options: DataOptions) -> Labelled:

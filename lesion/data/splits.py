@@ -63,9 +63,10 @@ def assign_folds(cases: pd.DataFrame, classes: Sequence[str], recipe: Recipe) ->
     spread = spread.reindex(classes, fill_value=0)
     if len(scarce := spread[(spread["groups"] < count) | (spread["folds"] < 2)]):
         listing = first_few(f"{name} has {own} in {within} folds" for name, own, within in scarce.itertuples())
+        fewer = " use fewer folds with --set folds=2," if count > 2 else ""
         raise LesionError(
-            f"Too few separate cases to train on for {count} folds: {listing}. Add cases, use fewer folds with "
-            f'--set folds=2, or leave the class out with --where "label!={scarce.index[0]}".'
+            f"Too few separate cases to train on for {count} folds: {listing}. Add cases,{fewer} "
+            f'or leave the class out with --where "label!={scarce.index[0]}".'
         )
     folds[training] = np.unique(folds[training], return_inverse=True)[1]
     return folds

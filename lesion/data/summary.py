@@ -33,6 +33,7 @@ def summarise(reading: Reading, options: DataOptions, duplicates: np.ndarray | N
         "groups": len(sizes),
         "largest_group": int(sizes.max()),
         "grouping": grouping_level(cases),
+        "ungrouped": int(cases["grouping"].isna().sum()),
         "classes": counts(cases["label"]),
         "unlabelled": int(cases["label"].isna().sum()),
         "malignant": int((behaviour == MALIGNANT).sum()),
@@ -60,7 +61,7 @@ def _listed(values: dict[str, int]) -> str:
 def as_text(summary: dict[str, Any]) -> str:
     found, missing, undeclared = summary["images"], summary["missing_images"], summary["undeclared_classes"]
     absent = f"{missing:,} missing, such as {summary['missing_examples'][0]}" if missing else "none missing"
-    level = summary["grouping"]
+    level, ungrouped = summary["grouping"], summary["ungrouped"]
     lines = {
         "Rows": f"{summary['rows']:,}" + (f" ({_listed(summary['sources'])})" if len(summary["sources"]) > 1 else ""),
         "Images": f"{found:,} found, {absent}" if found else f"no images were found; {absent}",
@@ -71,6 +72,7 @@ def as_text(summary: dict[str, Any]) -> str:
         "Undeclared": undeclared and f"{first_few(undeclared, 20, '; ')}: training needs --benign or --malignant",
         "Groups": f"{summary['groups']:,}, by {level}; the largest has {summary['largest_group']:,}"
         + (". Most rows name no patient or lesion: see --group" if level == UNGROUPED else ""),
+        "Ungrouped": level != UNGROUPED and ungrouped and f"{ungrouped:,} rows name no patient or lesion",
         "Given split": _listed(summary["given_split"]),
         "Not dermoscopy": summary["not_dermoscopy"] and f"{summary['not_dermoscopy']:,}, which training leaves out",
         "Missing values": _listed(summary["missing_values"]),

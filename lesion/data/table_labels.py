@@ -50,7 +50,11 @@ def read_labels(table: Table, options: DataOptions) -> pd.DataFrame:
     else:
         diagnosis, bad = _one_hot(table)
     # The diagnosis comes first: older exports leave `benign_malignant` empty for carcinomas.
-    behaviour = first_given(each_value(diagnosis, behaviour_of), stated)
+    known = each_value(diagnosis, behaviour_of)
+    behaviour = first_given(known, stated)
+    if (opposed := known.isin([BENIGN, MALIGNANT]) & stated.notna() & (known != stated)).any():
+        claims = diagnosis[opposed] + " is " + known[opposed] + f", but {roles['behaviour']} says " + stated[opposed]
+        bad = first_given(bad, ("it has conflicting labels: " + claims + ". Mend one.").reindex(cells.index))
     # ISIC 2020 calls most diagnoses unknown, and labels every row benign or malignant.
     coarse = not chosen and diagnosis.notna().sum() < behaviour.notna().sum() / 2
     label = (

@@ -18,6 +18,7 @@ from lesion.data.words import is_missing, plain
 from lesion.errors import LesionError, first_few
 
 _NO_ID = {"", "unknown", "na", "n/a", "#n/a", "nan", "none", "null", "-", "?"}
+_NUMERALS = {"1": "I", "2": "II", "3": "III", "4": "IV", "5": "V", "6": "VI"}
 _CONFIRMATIONS = {
     "histo": "histopathology",
     "follow up": "serial imaging showing no change",
@@ -53,6 +54,12 @@ def _locator(index: FileIndex, copies: Mapping[str, str], flag: str) -> Callable
 def _ids(cells: pd.Series) -> pd.Series:
     """Patient 7 is the same whether a table saved it as 7 or 7.0."""
     return cells.mask(cells.str.lower().isin(_NO_ID)).str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+
+
+def _skin_type(cell: str) -> str | None:
+    """`3`, `iii` and `Type III` are one stratum of the report."""
+    name = re.sub(r"^TYPE? *|[.,]0$", "", cell.upper())
+    return None if is_missing(cell) else _NUMERALS.get(name, name)
 
 
 def _sites(table: Table, options: DataOptions) -> pd.Series:
@@ -98,7 +105,7 @@ def table_rows(
             lambda cell: None if is_missing(cell) else _CONFIRMATIONS.get(plain(cell), plain(cell)),
         )
     if "skin_type" in cells:
-        rows["skin_type"] = each_value(cells["skin_type"], lambda cell: None if is_missing(cell) else cell.upper())
+        rows["skin_type"] = each_value(cells["skin_type"], _skin_type)
     filters = [RowFilter.parse(text) for text in options.where]
     if "modality" in cells and not any(find_column(one.column, [table.roles["modality"]]) for one in filters):
         other = re.compile("clinical|overview|tbp|rcm", re.IGNORECASE)

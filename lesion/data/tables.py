@@ -68,9 +68,14 @@ def _with_header(location: str, grid: pd.DataFrame, options: DataOptions, images
     body = body[header.index].set_axis(header.tolist(), axis=1)
     body = body[~body.eq(header.tolist()).fillna(False).all(axis=1)]  # Joined files repeat their header.
     overlong = beyond.notna().any(axis=1)[body.index] & (not location.lower().endswith(WORKBOOKS))
-    if duplicate_columns(body.columns):
-        return Table(location, body, {}, overlong)
     roles = find_roles(body.columns, options)
+    if (pair := duplicate_columns(body.columns)) and not (roles.get("image") in pair and "label" in roles):
+        if "label" in roles:
+            raise UnreadableTableError(
+                f"{location} has two images a row, in {first_few(pair, 2, ' and ')}. Give each image a row of its "
+                "own, or choose one with --image-column."
+            )
+        return Table(location, body, {}, overlong)
     for column in roles.values():
         alike = body.loc[:, [column_key(other) == column_key(column) for other in body.columns]]
         if alike.shape[1] > 1 and (alike.nunique(axis=1) > 1).any():

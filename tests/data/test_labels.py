@@ -173,3 +173,34 @@ def test_a_site_climbs_to_one_that_the_model_knows():
     assert nearest_site("torso", ["trunk", "back"]) == "trunk"
     assert nearest_site("left forearm", ["hand", "upper extremity"]) == "upper extremity"
     assert nearest_site("head/neck", ["face", "neck"]) is None
+
+
+def test_a_doubted_or_denied_diagnosis_is_not_that_diagnosis(tmp_path):
+    classes = ["Melanoma.", "melanoma?", "melanoma (-)", "?nevus", "lentigo maligna?"]
+    cases = read(clinic(tmp_path, classes, each=1))
+    assert cases["label"].tolist() == ["MEL", *classes[1:]]
+    assert by_image(cases, "behaviour") == {cases["image"][0]: "malignant"}
+
+
+def test_a_diagnosis_that_its_row_contradicts_is_refused(tmp_path):
+    folder = clinic(tmp_path, ["nevus", "mel", "ak", "bcc", "nevus"], 1, malignant=["yes", "no", "no", None, "no"])
+    assert read(folder)["bad_truth"].notna().tolist() == [True, True, False, False, False]
+    with pytest.raises(LesionError, match="row 2: it has conflicting labels: NV is benign, but malignant says malig"):
+        labelled(folder)
+
+
+def test_rows_with_no_patient_are_counted(tmp_path, capsys):
+    labelled(clinic(tmp_path, ["mel", "nv"], patient=[None if n % 4 == 1 else f"P{n}" for n in range(12)]))
+    assert "3 images name no patient or lesion" in capsys.readouterr().err
+
+
+def test_skin_types_are_one_however_they_are_written(tmp_path):
+    cases = read(clinic(tmp_path, ["nv"], 5, phototype=["3", "iii", "Type III", "3.0", "IV"]))
+    assert cases["skin_type"].tolist() == ["III"] * 4 + ["IV"]
+
+
+def test_two_photographs_a_row_are_no_list_of_duplicates(tmp_path):
+    table = put(tmp_path / "t.csv", "photo 1,photo 2,dx\na.jpg,b.jpg,mel\nc.jpg,d.jpg,nv\n")
+    with pytest.raises(LesionError, match="two images a row"):
+        read(table)
+    assert read(table, columns={"image": "photo 2"})["label"].tolist() == ["MEL", "NV"]

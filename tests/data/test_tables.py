@@ -179,3 +179,9 @@ def test_row_filters(folder, where, images):
 def test_a_bad_filter_says_why(folder, where, message):
     with pytest.raises(LesionError, match=message):
         read(put(folder / "a.csv", CLEAN), where=[where])
+
+
+def test_utf_8_is_never_taken_for_windows_1252(tmp_path):
+    names = ["公称拘哗", "Stasis dermatitis", "Angiome à cerise"]
+    rows = "".join(f"{n:03},{name},lower extremity\n" for n, name in enumerate(names))
+    assert read(put(tmp_path / "t.csv", f"image,dx,site\n{rows}"))["label"].tolist() == names
