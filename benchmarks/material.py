@@ -89,7 +89,7 @@ def ensemble() -> Path:
         malignant=["A"],
         grouping="lesion",
         leaky=False,
-        verified=False,
+        tested=False,
         image=RECIPE.image,
         side=SideEncoder.fit(random.random((9, 21)), patients, RECIPE.metadata),
         trunks={},

@@ -36,7 +36,8 @@ def join(location: str, *names: str) -> str:
 
 
 @cache
-def _bucket(root: str) -> fs.FileSystem:
+def _bucket(root: str, process: int) -> fs.FileSystem:
+    """A client for each `process`: a forked loader that shared its parent's sockets would get others' answers."""
     try:
         return fs.FileSystem.from_uri(root)[0]
     except (OSError, ValueError) as error:
@@ -47,7 +48,7 @@ def filesystem(location: str) -> tuple[fs.FileSystem, str]:
     if not is_remote(location):
         return fs.LocalFileSystem(), absolute(location)
     scheme, path = location.split("://", 1)
-    return _bucket(f"{scheme}://{path.split('/')[0]}"), path
+    return _bucket(f"{scheme}://{path.split('/')[0]}", os.getpid()), path
 
 
 def _kind(location: str) -> fs.FileType:

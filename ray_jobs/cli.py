@@ -1,6 +1,7 @@
 """The command line."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -54,6 +55,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Exit status: 0, 1 if some rows failed, 2 for an error that the user can mend, 130 if interrupted."""
     parsed = build_parser().parse_args(arguments)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         refuse_doomed_outputs(parsed)
         return parsed.run(parsed) or 0

@@ -1,6 +1,7 @@
 """Choosing between this process and Ray, by the size of the job."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,8 @@ if TYPE_CHECKING:
     from ray_jobs.locations import Shared
 
 # Below these many images, Ray's start costs more than it gives.
-_FOR_A_CLUSTER, _FOR_A_PRIVATE_RAY = 64, 2000
+_FOR_A_CLUSTER_OR_GPU, _FOR_A_PRIVATE_RAY = 64, 2000
+_NVIDIA_DRIVER = "/dev/nvidiactl"
 _PROBED_FILES = 8
 
 
@@ -39,10 +41,11 @@ def ray_for(
 
 @contextmanager
 def mapper_for(
-    cases: pd.DataFrame, reads: Iterable[str | None] = (), writes: Iterable[str | None] = ()
+    cases: pd.DataFrame, reads: Sequence[str | None] = (), writes: Iterable[str | None] = ()
 ) -> Iterator[Mapper]:
     """`reads` and `writes` are what workers need besides the cases: a model, a folder for masks."""
-    if len(cases) < (_FOR_A_CLUSTER if joins_cluster() else _FOR_A_PRIVATE_RAY):
+    has_more = joins_cluster() or (any(reads) and os.path.exists(_NVIDIA_DRIVER))
+    if len(cases) < (_FOR_A_CLUSTER_OR_GPU if has_more else _FOR_A_PRIVATE_RAY):
         yield LocalMapper()
         return
     with ray_for(cases, reads, writes) as shared:

@@ -116,8 +116,8 @@ class Card(Described):
     """The share of malignant lesions that refer is set to catch."""
     coverage: float
     """How often plausible is set to hold the true class."""
-    verified: bool
-    """Whether test rows checked those two."""
+    tested: bool
+    """Whether those two were measured on test rows. The run's report says what they reached."""
     notice: str = NOTICE
 
     @classmethod
@@ -131,7 +131,7 @@ class Card(Described):
             sites=sorted(manifest.side.sites),
             sensitivity=manifest.calibration.targets.sensitivity,
             coverage=manifest.calibration.targets.coverage,
-            verified=manifest.verified,
+            tested=manifest.tested,
         )
 
 

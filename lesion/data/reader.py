@@ -30,12 +30,22 @@ class Reading(NamedTuple):
 def read_cases(sources: Sequence[str], options: DataOptions, out: str | None = None) -> pd.DataFrame:
     """Every image that the sources list or hold, labelled or not. A source is a folder, a table or an image file.
 
-    `out` is the file that the caller will write, which must not be one that was read.
+    `out` is the file that the caller will write. It may replace only an earlier result that was not read.
     """
     cases, tables = read(sources, options)
-    if out and storage.absolute(out) in {*(table["location"] for table in tables), *cases["path"].dropna()}:
-        raise LesionError(f"--out {out} is part of the data, and would be lost. Choose another name.")
+    if out and storage.exists(location := storage.absolute(out)):
+        if location in {table["location"] for table in tables}:
+            raise LesionError(f"--out {out} is part of the data, and would be lost. Choose another name.")
+        if not _holds_result(location):
+            raise LesionError(f"--out {out} exists, and is not an earlier result. Choose another name, or remove it.")
     return cases
+
+
+def _holds_result(location: str) -> bool:
+    try:
+        return _is_result(read_table(location, DataOptions(), FileIndex("", ())))
+    except (LesionError, OSError):
+        return False
 
 
 def read(sources: Sequence[str], options: DataOptions) -> Reading:

@@ -53,5 +53,5 @@ def calibrate(
     )
     files: dict[str, str | bytes] = {name: storage.join(folder, name) for name in manifest.files}
     files[FINGERPRINTS] = fingerprint_file(fingerprints, folder)
-    publish_model(out, manifest.model_copy(update={"calibration": calibration, "verified": False}), files)
+    publish_model(out, manifest.model_copy(update={"calibration": calibration, "tested": False}), files)
     return scored

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lesion.arrays import Batch, concatenate
 from lesion.data.cases import files_of, patients_of
+from lesion.data.fingerprints import fingerprint
 from lesion.data.patient import Patient
 from lesion.errors import LesionError
 from lesion.evaluation.scored import Scored, overlap
@@ -18,6 +19,7 @@ from lesion.inference.pixels import Frame, read_true_mask
 from lesion.inference.runtime import Compute, Runtime
 from lesion.inference.stages import Stages
 from lesion.mapping import Mapper, WithLoaded, map_chunks
+from lesion.training.cohort import outlined_before
 
 _ANSWERS = ("vote", "prediction", "probabilities", "plausible", "malignant_probability", "refer")
 Case = tuple[str, str | None, Patient]
@@ -41,6 +43,7 @@ def _score(stages: Stages, cases: Sequence[Case]) -> Batch:
     columns = {f"members/{name}": voted[f"probabilities/{name}"] for name in stages.members}
     for prefix, answers in (("answers", voted), ("bare", bare)):
         columns |= {f"{prefix}/{name}": answers[name] for name in _ANSWERS if name in answers}
+    columns["fingerprint"] = np.stack([fingerprint(request.image.raw) for request in requests])
     columns["refused"] = (voted["novelty"] > 1) | [bool(request.unusable) for request in requests]
     masks = {"classical": np.stack([classical_mask(image) for image in pixels]), "segmenter": segmented["mask"]}
     masks |= {name.removeprefix("mask/"): values for name, values in voted.items() if name.startswith("mask/")}
@@ -65,7 +68,7 @@ def _overlaps(masks: list[np.ndarray], true_mask: str | None, frame: Frame) -> n
 
 def score_cases(model: str, cases: pd.DataFrame, mapper: Mapper, title: str) -> Scored:
     """The cases' files must be readable, and their labels among the model's classes."""
-    _, manifest = read_manifest(model)
+    folder, manifest = read_manifest(model)
     listed = [(*files, patient) for files, patient in zip(files_of(cases), patients_of(cases), strict=True)]
     columns = concatenate(list(map_chunks(mapper, title, WithLoaded(partial(_load, model), _score), listed, 16)))
     members, answers, bare, overlaps = (
@@ -75,5 +78,8 @@ def score_cases(model: str, cases: pd.DataFrame, mapper: Mapper, title: str) -> 
     voters = [members[name] for name, member in manifest.members.items() if not member.baseline]
     votes: Batch = {"majority": np.mean(voters, axis=0), manifest.vote: answers["vote"]}
     labels = pd.Index(manifest.classes).get_indexer(cases["label"])
-    overlaps = overlaps if cases["mask_path"].notna().any() else {}
+    if manifest.segmenter.kind == "model":  # Its lender may have learnt these very masks.
+        seen = cases["group"].isin(cases["group"][outlined_before(folder, manifest, columns["fingerprint"])])
+        overlaps = {name: np.where(seen.to_numpy()[:, None], np.nan, counts) for name, counts in overlaps.items()}
+    overlaps = overlaps if np.isfinite(overlaps["final"]).any() else {}
     return Scored(cases.reset_index(drop=True), labels, members, votes, answers, bare, overlaps, columns["refused"])

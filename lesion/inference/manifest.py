@@ -75,7 +75,7 @@ class Manifest(Settings):
     malignant: list[str]
     grouping: str
     leaky: bool
-    verified: bool  # whether test rows checked the calibration and thresholds
+    tested: bool  # whether the run scored this calibration and these thresholds on test rows
     image: Image
     side: SideEncoder
     trunks: dict[str, TrunkEntry]

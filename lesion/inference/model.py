@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from lesion.inference.runtime import Compute, Runtime, available_cores
 from lesion.inference.stages import Stages
 
 ImageSource = str | os.PathLike[str] | bytes | np.ndarray
+_SOURCE_TYPES = (str, os.PathLike, bytes, np.ndarray)
 
 
 class Request(NamedTuple):
@@ -33,6 +34,8 @@ class Request(NamedTuple):
     @classmethod
     def read(cls, manifest: Manifest, source: ImageSource, patient: Patient) -> Self:
         """What the caller says of the patient overrides what the file says."""
+        if not isinstance(source, _SOURCE_TYPES):
+            raise TypeError(f"An image is a path, a file's bytes or an RGB array, not {type(source).__name__}.")
         content = source if isinstance(source, bytes | np.ndarray) else read_file(storage.absolute(source))
         image = prepare_image(content, manifest.image)
         return cls(image, patient.completed_by(image.patient), unusable_because(image.raw))
@@ -91,7 +94,8 @@ class Model:
     def __init__(self, location: str, compute: Compute, prevalence: Mapping[str, float] | None = None) -> None:
         self.folder, self.manifest = read_manifest(location)
         self.stages = Stages(self.manifest, Runtime(self.folder, compute, self.manifest.files))
-        self.prevalence = class_shares(self.manifest, prevalence)
+        shares = parse_prevalence(prevalence) if isinstance(prevalence, str) else prevalence
+        self.prevalence = class_shares(self.manifest, shares)
 
     @property
     def classes(self) -> list[str]:
@@ -111,11 +115,18 @@ class Model:
         Raises `ImageError` for an unreadable file. A picture that is refused gives a `Result` with an `error`.
         `heat_map` costs 36 more predictions. Like the mask, it is of the first photograph that was not refused.
         """
-        sources = [image] if isinstance(image, str | os.PathLike | bytes | np.ndarray) else list(image)
+        several = isinstance(image, Sequence) and not isinstance(image, _SOURCE_TYPES)
+        sources: list[Any] = list(image) if several else [image]  # type: ignore[arg-type]
         if not sources:
             raise LesionError("predict needs at least one image.")
         patient = parse_patient(age, sex, site)
-        requests = [Request.read(self.manifest, source, patient) for source in sources]
+        requests: list[Request] = []
+        for number, source in enumerate(sources, start=1):
+            try:
+                requests.append(Request.read(self.manifest, source, patient))
+            except ImageError as error:
+                name = source if isinstance(source, str | os.PathLike) else f"image {number}"
+                raise type(error)(f"{name}: {error}") from error
         results = self.answer(requests)
         result, shown = combine(self.manifest, results, self.prevalence), first_usable(results)
         if heat_map and result.prediction:
@@ -128,10 +139,17 @@ class Model:
         covered = [self.stages(pixels[None], [request.patient])["vote"][0, column] for pixels in occlusion]
         return occlusion.heat_map(diagnosis, result.vote[diagnosis], covered, request.image.frame)
 
-    def predict_many(self, images: Iterable[ImageSource], patients: Iterable[Patient] | None = None) -> list[Result]:
-        """A result an image, in order. An unreadable file gives its own result an `error`."""
+    def predict_many(
+        self, images: Iterable[ImageSource], patients: Iterable[Mapping[str, object]] | None = None
+    ) -> list[Result]:
+        """A result an image, in order. An unreadable file gives its own result an `error`.
+
+        `patients` holds a mapping for each image, with any of `age`, `sex` and `site`.
+        """
+        if isinstance(images, str | os.PathLike | bytes):
+            raise TypeError('predict_many takes several images, such as sorted(Path(folder).glob("*.jpg")).')
         sources = list(images)
-        known = [Patient()] * len(sources) if patients is None else [parse_patient(*patient) for patient in patients]
+        known = [Patient()] * len(sources) if patients is None else [parse_patient(**patient) for patient in patients]
         pairs = list(zip(sources, known, strict=True))
         compute = self.stages.runtime.compute
         size = 32 if compute.gpu else 1
@@ -177,6 +195,6 @@ def load(
         threads: the cores to use; all by default.
         streams: the images to work on at once. One answers soonest; as many as `threads` suits `predict_many`.
         gpu: run on a GPU.
-        exact: keep to fp32 on a processor that has bf16.
+        exact: keep to fp32 on hardware that has bf16 or TF32.
     """
     return Model(os.fspath(model), Compute(threads or available_cores(), streams, gpu, exact), prevalence)

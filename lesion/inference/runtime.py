@@ -30,7 +30,7 @@ class Compute:
     threads: int = field(default_factory=available_cores)
     streams: int = 1
     gpu: bool = False
-    exact: bool = False  # fp32 even where the processor has bf16
+    exact: bool = False  # fp32 even where the hardware has bf16 or TF32
 
 
 @cache
@@ -61,7 +61,7 @@ class CpuGraph:
         settings = {"INFERENCE_NUM_THREADS": compute.threads, "NUM_STREAMS": compute.streams}
         # Pinned threads would put every Ray worker on the same core.
         settings |= {"ENABLE_CPU_PINNING": False, "ENABLE_HYPER_THREADING": True}
-        precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact or compute.exact else {}
+        precision = {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
         self._compiled = _openvino().compile_model(model, "CPU", settings | precision)
         self._inputs = [_name(port) for port in self._compiled.inputs]
         self._outputs = [_name(port) for port in self._compiled.outputs]
@@ -80,18 +80,19 @@ class CpuGraph:
 class GpuGraph:
     """Runs a few images at a time and gives its memory back, since a model's many graphs share one card."""
 
-    def __init__(self, path: Path, provider: str = _CUDA) -> None:
+    def __init__(self, path: Path, provider: str = _CUDA, exact: bool = False) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
         self._run_options, options = onnxruntime.RunOptions(), {}
         if provider == _CUDA:
             onnxruntime.preload_dlls()  # torch's wheels bring CUDA and cuDNN.
-            options = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
+            options = {"use_tf32": "0" if exact else "1", "cudnn_conv_algo_search": "HEURISTIC"}
             self._run_options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
         self._session = onnxruntime.InferenceSession(path, providers=[(provider, options)])
         if provider not in self._session.get_providers():
-            raise LesionError("ONNX Runtime cannot use a GPU here. Check nvidia-smi, and that onnxruntime-gpu fits it.")
+            advice = "Check that onnxruntime-gpu fits the driver, or hide the GPU with CUDA_VISIBLE_DEVICES=''."
+            raise LesionError(f"ONNX Runtime cannot use a GPU here. {advice}")
 
     def __call__(self, batch: Batch) -> Batch:
         fed = {port.name: batch[port.name] for port in self._session.get_inputs()}
@@ -122,9 +123,9 @@ class Runtime:
         """`exact` is for small graphs, where bf16 would save no time."""
         with self._locks.setdefault(name, threading.Lock()):
             if name not in self._graphs:
-                path = self.path(name)
+                path, compute, exact = self.path(name), self.compute, exact or self.compute.exact
                 try:
-                    self._graphs[name] = GpuGraph(path) if self.compute.gpu else CpuGraph(path, self.compute, exact)
+                    self._graphs[name] = GpuGraph(path, exact=exact) if compute.gpu else CpuGraph(path, compute, exact)
                 except LesionError:
                     raise
                 except Exception as error:  # The two runtimes' errors share no other base.

@@ -14,7 +14,7 @@ from lesion.data.groups import Pixels, find_duplicates, grouping_level, join_gro
 from lesion.data.labels import Labelled, refuse_bad_files
 from lesion.data.splits import assign_folds
 from lesion.errors import LesionError, first_few
-from lesion.inference.manifest import FINGERPRINTS
+from lesion.inference.manifest import FINGERPRINTS, Manifest
 from lesion.progress import say
 from lesion.training.context import Context
 from lesion.training.prepare import prepare_cases
@@ -31,9 +31,15 @@ class Cohort:
     left_out: dict[str, int]  # reason → images
 
 
-def known_to(folder: str, fingerprints: np.ndarray) -> np.ndarray:
+def known_to(folder: str, fingerprints: np.ndarray, file: str = FINGERPRINTS) -> np.ndarray:
     """Which of these images the model in `folder` was fitted on."""
-    return seen_before(fingerprints, load(storage.read_bytes(storage.join(folder, FINGERPRINTS)))["fingerprints"])
+    return seen_before(fingerprints, load(storage.read_bytes(storage.join(folder, file)))["fingerprints"])
+
+
+def outlined_before(folder: str, manifest: Manifest, fingerprints: np.ndarray) -> np.ndarray:
+    """Which of these images the model, or one that lent it a segmenter, was fitted on."""
+    files = [name for name in manifest.files if name.endswith(FINGERPRINTS)]
+    return np.any([known_to(folder, fingerprints, name) for name in files], axis=0)
 
 
 def group_cases(cases: pd.DataFrame, fingerprints: np.ndarray, *witnesses: Pixels) -> pd.Series:

@@ -74,7 +74,7 @@ def write_model(folder: str, context: Context, cohort: Cohort, fitted: Fitted) -
         malignant=cohort.malignant,
         grouping=cohort.grouping,
         leaky=recipe.split.by == "image",
-        verified=not training.all(),
+        tested=not training.all(),
         image=recipe.image,
         side=described.side,
         trunks={

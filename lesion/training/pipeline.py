@@ -15,7 +15,7 @@ from lesion.inference.stages import side_columns
 from lesion.progress import say
 from lesion.recipes.loading import change_recipe
 from lesion.recipes.schema import HeadMember, MaskMember, VoteMethod
-from lesion.training.cohort import Cohort, known_to
+from lesion.training.cohort import Cohort, outlined_before
 from lesion.training.context import Context
 from lesion.training.fit import Part
 from lesion.training.folds import CrossValidated, cross_validate, starting_point
@@ -68,8 +68,9 @@ def suit_to_masks(context: Context, cohort: Cohort) -> Context:
         raise LesionError(
             "This recipe's members learn masks, and the data has too few. Add some, or use another recipe."
         )
-    if not enough or context.segmenter:
-        context = replace(context, segmenter=context.segmenter or context.start)
+    if not enough or context.segmenter or recipe.segmenter.kind == "classical":
+        lends = context.start and (not enough or context.start[1].segmenter.kind == "model")
+        context = replace(context, segmenter=context.segmenter or (context.start if lends else None))
         recipe = change_recipe(recipe, {"segmenter": {"kind": "classical"}})
     if context.segmenter and context.segmenter[1].segmenter.kind == "classical":
         context = replace(context, segmenter=None)
@@ -111,7 +112,7 @@ def describe(context: Context, cohort: Cohort) -> Described:
         "has_mask": cases["mask_path"].notna().to_numpy(),
     }
     if context.segmenter:
-        columns["lent"] = known_to(context.segmenter[0], cohort.fingerprints[training])
+        columns["lent"] = outlined_before(*context.segmenter, cohort.fingerprints[training])
     rows = Rows(cases["row"].to_numpy(), (cohort.store,), columns)
 
     trunks = export_trunks(context)

@@ -60,7 +60,7 @@ def training_session(
         from ray_jobs.executor import RayExecutor
 
         if not (recipe and labelled):
-            name = "gpu" if Capacity.measure().gpus else "laptop"
+            name = "gpu" if Capacity.measure().gpus and changes.get("gpus_per_fold") != 0 else "laptop"
             recipe = load_recipe(name, changes)
             labelled = for_training(cases, recipe, options)
             folder.record(default_recipe=name)

@@ -28,7 +28,9 @@ def cluster():
             "max_workers": 4,
             "idle_timeout_minutes": 10,
             "provider": {
-                "type": "fake_multinode",
+                # By its own name it would read a file of defaults that Ray's wheel lacks.
+                "type": "external",
+                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
                 "gcs_address": cluster.address,
                 "launch_multiple": True,
                 "use_node_id_as_ip": True,
@@ -72,9 +74,9 @@ def test_a_request_is_measured_against_what_the_autoscaler_can_add(cluster, draw
 
 
 def test_nodes_are_added_for_queued_folds(cluster, drawn, tmp_path):
-    """Two shards of images call for two nodes at most, so the third can only be for a fold."""
+    """For one shard of images Ray Data asks for a node and a spare, so the third can only be for a fold."""
     changes = ["gpus_per_fold=0", "folds=3", "members.head=null", "training.epochs=100000"]
-    changes.append("segmenter={kind: classical}")
+    changes += ["segmenter={kind: classical}", "sample=100"]
     command = lesion_command("train", drawn, "--out", tmp_path, "--recipe", TINY, *(f"--set={c}" for c in changes))
     assert len(raylets(cluster)) == 1
     with Watched(command, cluster.driver_env) as run:

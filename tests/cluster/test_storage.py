@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from torch.utils.data import DataLoader
 
 from lesion import storage
 from lesion.errors import LesionError
@@ -51,6 +52,18 @@ def test_a_folder_is_replaced_whole_or_not_at_all(root):
 def test_a_missing_bucket_is_named(s3):
     with pytest.raises(LesionError, match="s3://no-such-bucket/file"):
         storage.write_bytes("s3://no-such-bucket/file", b"")
+
+
+def test_forked_loaders_have_connections_of_their_own(bucket):
+    files = {f"{bucket}/{number}": bytes([number]) * 50_000 for number in range(24)}
+    for name, content in files.items():
+        storage.write_bytes(name, content)
+    parents = id(storage.filesystem(bucket)[0])
+
+    def read(name):
+        return id(storage.filesystem(name)[0]) != parents and storage.read_bytes(name) == files[name]
+
+    assert all(DataLoader(list(files), None, num_workers=2, collate_fn=read, multiprocessing_context="fork"))
 
 
 def test_copies_are_private_and_go_with_their_job(bucket, tmp_path):

@@ -15,6 +15,7 @@ from lesion.data.patient import Patient
 from lesion.inference.runtime import Compute, CpuGraph, GpuGraph
 from lesion.inference.side import SideEncoder
 from lesion.recipes.schema import Metadata
+from ray_jobs.cli import main
 from tests.support import run_lesion
 
 
@@ -42,6 +43,27 @@ def test_the_command_line_agrees_with_python(model, tiny_run, unseen, images, tm
 def test_an_answer_does_not_depend_on_its_batch_or_on_the_form_of_its_input(model, images):
     together = model.predict_batch([(image, Patient()) for image in images[:5]])
     assert together[3] == model.predict(images[3]) == model.predict(images[3].read_bytes())
+
+
+def test_a_wrong_call_says_what_is_wanted(model, images):
+    assert model.predict_many(images[:1], [{"age": 55}]) == [model.predict(images[0], age=55)]
+    with pytest.raises(TypeError, match="several images"):
+        model.predict_many(str(images[0].parent))
+    with pytest.raises(TypeError, match="not BytesIO"):
+        model.predict(io.BytesIO(images[0].read_bytes()))
+    with pytest.raises(lesion.ImageError, match=r"nowhere\.jpg: the file is missing"):
+        model.predict([images[0], "nowhere.jpg"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--format", "isic"]])
+def test_out_replaces_only_an_earlier_result(tiny_run, unseen, images, tmp_path, flags):
+    def predict(out):
+        return main(["predict", str(tiny_run), str(images[0]), "--out", str(out), *flags])
+
+    assert predict(tmp_path / "answers.csv") == predict(tmp_path / "answers.csv") == 0
+    for source in (unseen / "metadata.csv", images[1]):
+        assert predict(shutil.copy(source, tmp_path)) == 2
+        assert (tmp_path / source.name).read_bytes() == source.read_bytes()
 
 
 def test_doubt_never_reads_as_safe(model, images):

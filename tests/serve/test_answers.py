@@ -78,7 +78,7 @@ def test_the_model_card_holds_no_path_and_nothing_of_the_training_cases(server, 
     response = server.client.get("/model")
     card = response.json()
     assert card["classes"] == model.classes and card["malignant"] == ["BCC", "MEL"]
-    expected = {"version", "classes", "malignant", "members", "sites", "sensitivity", "coverage", "verified", "notice"}
+    expected = {"version", "classes", "malignant", "members", "sites", "sensitivity", "coverage", "tested", "notice"}
     assert card.keys() == expected
     assert str(tiny_run) not in response.text
 

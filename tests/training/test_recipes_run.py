@@ -69,6 +69,21 @@ def test_a_stacked_segmenter_feeds_another_recipe_and_stacking_replaces_its_vote
     assert "stacking" in scores(run)["models"]
 
 
+def test_masks_that_a_lender_learnt_are_never_scored(tiny_run, drawn, tmp_path):
+    lender = lesion.inference.manifest.read_manifest(str(tiny_run))
+    run = train_here(drawn, tmp_path / "run", {"members.cnn": None, "seed": 1}, segmenter=lender)
+    ours, theirs = (pd.read_csv(folder / "split.csv")["fold"] == "test" for folder in (run, tiny_run))
+    assert 0 < (ours & theirs).sum() < ours.sum()
+    assert json.loads((run / "metrics.json").read_text())["test"]["masks"]["final"]["images"] == (ours & theirs).sum()
+
+
+def test_a_model_that_borrowed_its_segmenter_passes_it_on(tiny_run, drawn, unseen, tmp_path):
+    read = lesion.inference.manifest.read_manifest
+    borrower = train_here(drawn, tmp_path / "borrower", {"members.cnn": None}, segmenter=read(str(tiny_run)))
+    run = train_here(unseen, tmp_path / "run", recipe=str(borrower / "recipe.yaml"), start=read(str(borrower)))
+    assert lesion.load(run).manifest.segmenter.kind == "model"
+
+
 def test_texture_fusion_learns(drawn, tmp_path):
     changes = {
         "segmenter": RANDOM | {"decoder_width": 32, "training": {"epochs": 5, "batch_size": 8, "learning_rate": 0.01}},
@@ -103,5 +118,5 @@ def test_a_split_by_image_stamps_every_output(drawn, tiny_run, tmp_path):
     run = train_here(drawn, tmp_path / "run", {"split.by": "image", "members.cnn": None, "test_fraction": 0})
     assert all(pd.read_csv(run / name)["leaky"].all() for name in ("split.csv", "oof.csv"))
     model = lesion.load(run)
-    assert not model.manifest.verified
+    assert not model.manifest.tested
     assert any("leaky" in warning for warning in model.predict(next((drawn / "images").iterdir())).warnings)
