@@ -11,13 +11,14 @@ from pathlib import Path
 
 from tests.cluster.processes import Watched
 
-# `ray start --address` refuses to run while Ray is held to loopback.
+# `ray start --address` refuses to run while Ray is held to loopback. Nodes that shared a temporary folder would
+# unpack a job's working folder over each other's.
 WORKER_NODE = """
 import signal, sys
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 settings = RayParams(
-    gcs_address=sys.argv[1], num_cpus=1, num_gpus=0, object_store_memory=100 << 20,
+    gcs_address=sys.argv[1], temp_dir=sys.argv[2], num_cpus=1, num_gpus=0, object_store_memory=100 << 20,
     min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0, include_log_monitor=False,
 )
 node = Node(settings, head=False, spawn_reaper=False)
@@ -29,7 +30,9 @@ import ray, time
 ray.init()
 for _ in range(60):
     total, free = ray.cluster_resources(), ray.available_resources()
-    if all(free.get(name) == amount for name, amount in total.items() if "memory" not in name):
+    # Ray Data's coordinator stays for the cluster's life, on a sliver of the head.
+    total["node:__internal_head__"] -= 0.001
+    if all(free.get(name, 0) >= amount - 1e-6 for name, amount in total.items() if "memory" not in name):
         break
     time.sleep(1)
 else:
@@ -97,7 +100,8 @@ class LocalCluster:
 
     def add_worker(self):
         env = self.env | {"XDG_CACHE_HOME": str(self.folder / f"cache-{len(self.nodes)}")}
-        return self._start([sys.executable, "-c", WORKER_NODE, self.address], env, "started")
+        command = [sys.executable, "-c", WORKER_NODE, self.address, self.folder / f"n{len(self.nodes)}"]
+        return self._start(command, env, "started")
 
     def _start(self, command, env, ready):
         self.nodes.append(node := Watched(command, env, self.folder))

@@ -74,12 +74,13 @@ def test_a_request_is_measured_against_what_the_autoscaler_can_add(cluster, draw
 
 
 def test_nodes_are_added_for_queued_folds(cluster, drawn, tmp_path):
-    """For one shard of images Ray Data asks for a node and a spare, so the third can only be for a fold."""
+    """Ray Data is kept from asking for nodes ahead of need, so the third can only be for a fold."""
+    patient = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2", "RAY_DATA_CLUSTER_SCALING_UP_UTIL_THRESHOLD": "100"}
     changes = ["gpus_per_fold=0", "folds=3", "members.head=null", "training.epochs=100000"]
     changes += ["segmenter={kind: classical}", "sample=100"]
     command = lesion_command("train", drawn, "--out", tmp_path, "--recipe", TINY, *(f"--set={c}" for c in changes))
     assert len(raylets(cluster)) == 1
-    with Watched(command, cluster.driver_env) as run:
+    with Watched(command, cluster.driver_env | patient) as run:
         run.until(lambda: "Training members" in run.stderr)
         assert len(raylets(cluster)) <= 1 + 2
         run.until(lambda: len(cluster.nodes[0].named("RayTrainWorker")) == 3)
