@@ -11,7 +11,6 @@ from lesion import storage
 from lesion.errors import LesionError
 from lesion.inference.runtime import Compute
 from ray_jobs.board import Board
-from ray_jobs.cluster import private_folder
 from ray_jobs.locations import Shared, check_visible
 from ray_jobs.workers import release, worker_environment
 
@@ -74,11 +73,12 @@ class Launcher:
 
 
 def _lean_trainer() -> type:
+    from ray._private.services import get_webui_url_from_internal_kv as dashboard
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
     # Each starts a process for every run. Fits read shards, not Datasets; and the cleaner, which frees the
-    # resources of a controller that died, learns of that from the dashboard, which the private Ray lacks.
-    unused = {"DatasetsCallback", *(["PlacementGroupCleanerCallback"] if private_folder() else [])}
+    # resources of a controller that died, learns of that from the dashboard, and without one never ends.
+    unused = {"DatasetsCallback", *([] if dashboard() else ["PlacementGroupCleanerCallback"])}
 
     class LeanTrainer(DataParallelTrainer):
         def _create_default_callbacks(self) -> list:

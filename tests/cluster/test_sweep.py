@@ -103,6 +103,7 @@ def test_twelve_trials_resume_stop_early_and_name_the_best(drawn, tmp_path):
         stopped.finish(130, seconds=60)
         assert alive(stopped.family) == []
     begun, fitted = points(), {file: file.stat().st_mtime_ns for file in out.glob("cache/fit-*/step.json")}
+    described = set(out.glob("cache/segment-*"))
     with Watched([*command, poor_start]) as run:
         run.finish(seconds=1200)
         assert alive(run.family) == []
@@ -110,7 +111,7 @@ def test_twelve_trials_resume_stop_early_and_name_the_best(drawn, tmp_path):
     assert points()[: len(begun)] == begun
     assert len({json.dumps(point) for point in points()}) == 12
     assert {file: file.stat().st_mtime_ns for file in fitted} == fitted
-    assert len(list(out.glob("cache/segment-*"))) == 1
+    assert set(out.glob("cache/segment-*")) == described and len(described) == 2  # the segmenter's rows, and the rest
     assert len(list(out.glob("tensorboard/*/*tfevents*"))) == 12
     assert "Traceback" not in stopped.stderr + run.stderr
 
