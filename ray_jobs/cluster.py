@@ -26,6 +26,7 @@ QUIET = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 _FOR_WORKERS = {
+    "THP_MEM_ALLOC_ENABLE": "1",  # Huge pages for torch's activations, which otherwise fault in anew at each step.
     "ORT_DISABLE_TELEMETRY": "1",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A process a fit, for a warning that the loop has no use for.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",

@@ -4,6 +4,7 @@ import copy
 import io
 import math
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -21,6 +22,7 @@ from lesion.errors import LesionError
 from lesion.models.network import Network, Tensors
 from lesion.recipes.schema import Training
 from lesion.training.augmentation import NOISE_WIDTH, augment
+from lesion.training.depthwise import FastDepthwise, has_depthwise
 from lesion.training.examples import Examples, as_network_inputs, epoch_batches
 from lesion.training.optimisers import create_optimiser, learning_rate, set_learning_rate
 
@@ -83,6 +85,8 @@ class Loop:
         self.no_metadata = None if no_metadata is None else torch.from_numpy(no_metadata).to(device)
         self.optimiser = create_optimiser(self.network, settings)
         self.dtype = fast_dtype(device)
+        slow_kernels = device.type == "cpu" and self.dtype and has_depthwise(network) and not settings.compile
+        self.kernels = FastDepthwise if slow_kernels else nullcontext
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.average = None
         if decay := settings.weight_averaging:
@@ -174,7 +178,7 @@ class Loop:
         """The mean loss, and running totals: of the loss, of right labels, and of images."""
         for name in batch.keys() & {"pixels", "tokens"}:
             batch[name] = batch[name].contiguous(memory_format=torch.channels_last)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None), self.kernels():
             outputs = runner(batch)
         loss = losses(outputs, batch, self.settings.iou_weight)
         right = torch.zeros_like(loss)
