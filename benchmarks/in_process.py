@@ -1,7 +1,9 @@
 """The speed rows that run inside this process."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,6 +13,7 @@ import torch
 import lesion
 from benchmarks import material, plain
 from benchmarks.timing import Row, compare, seconds
+from lesion.arrays import select
 from lesion.ensemble.weights import count_hits, weight_grid
 from lesion.imaging.masks import classical_mask
 from lesion.inference.pixels import prepare_image, read_file
@@ -54,19 +57,32 @@ def files() -> Iterator[Row]:
     return (_from_files(kind, material.images(kind)) for kind in material.KINDS)
 
 
-def member() -> Iterator[Row]:
-    path, tensors = material.ensemble() / "b4.onnx", material.example(1)
+def _member(title: str, threads: int, images: int) -> Iterator[Row]:
+    """The baselines take the images as one batch. We give each core an image of its own."""
+    path, tensors = material.ensemble() / "b4.onnx", material.example(images)
     network, arrays = plain.Ensemble(material.NETWORKS).members[0], {n: t.numpy() for n, t in tensors.items()}
     inputs = {name: values.contiguous() for name, values in as_network_inputs(tensors).items()}
-    ours, other = CpuGraph(path, Compute(), exact=False), GpuGraph(path, "CPUExecutionProvider")
-    with torch.inference_mode():
-        for name, run in (("eager fp32", lambda: network(inputs)), ("ONNX Runtime", lambda: other(arrays))):
+    streams, repeats = min(threads, images), 16 // images
+    ours = CpuGraph(path, Compute(threads, streams), exact=False)
+    rows = [select(arrays, slice(row, row + 1)) for row in range(images)] * repeats
+    baselines: dict[str, Callable[[], object]] = {"eager fp32": lambda: network(inputs)}
+    if threads == available_cores():
+        baselines["ONNX Runtime"] = partial(GpuGraph(path, "CPUExecutionProvider"), arrays)
+    torch.set_num_threads(threads)
+    with torch.inference_mode(), ThreadPoolExecutor(streams) as pool:
+        for name, run in baselines.items():
             yield compare(
-                f"One B4 member, against {name}",
-                lambda run=run: [run() for _ in range(20)],  # type: ignore[misc]
-                lambda: [ours(arrays) for _ in range(20)],
-                20,
+                f"B4 member, {title}, against {name}",
+                lambda run=run: [run() for _ in range(repeats)],  # type: ignore[misc]
+                lambda: list(pool.map(ours, rows)),
+                len(rows),
             )
+
+
+def member() -> Iterator[Row]:
+    yield from _member("one image on one core", 1, 1)
+    yield from _member("one image on all cores", available_cores(), 1)
+    yield from _member("an image of 8 on all cores", available_cores(), 8)
 
 
 def ensemble() -> Iterator[Row]:
@@ -76,18 +92,20 @@ def ensemble() -> Iterator[Row]:
     yield compare(title, lambda: baseline.predict(paths), lambda: model.predict_many(paths), len(paths), rounds=2)
 
 
-def training() -> Iterator[Row]:
-    part = material.RECIPE.members["b4"].model_copy(update={"backbone": "efficientnet_b0"})
+def _training(backbone: str) -> Row:
+    part = material.RECIPE.members["b4"].model_copy(update={"backbone": backbone})
     columns = {name: values.numpy() for name, values in material.example(64).items()} | {"label": np.arange(64) % 7}
     baseline = min(plain.fine_tune(material.random_network(part).train(), columns, 3)[1:]) / 64
     examples = Examples(Rows(np.arange(64), (), columns), declared_inputs(part), frozenset(columns), "weights")
-    for compiled in (False, True):
-        settings = Training(epochs=3, optimiser="adam", compile=compiled, augmentation=Augmentation(flip="none"))
-        steps: list[float] = []
-        loop = Loop(material.random_network(part), settings, 0, torch.device("cpu"))
-        loop.run(examples, report=lambda share, steps=steps: steps.append(time.perf_counter()))  # type: ignore[misc]
-        title = "Fine-tuning EfficientNet-B0, an image" + (", compiled" if compiled else "")
-        yield Row(title, baseline, np.diff(steps[1::2]).min() / 64)
+    settings = Training(epochs=3, optimiser="adam", augmentation=Augmentation(flip="none"))
+    steps: list[float] = []
+    loop = Loop(material.random_network(part), settings, 0, torch.device("cpu"))
+    loop.run(examples, report=lambda share: steps.append(time.perf_counter()))
+    return Row(f"Fine-tuning {backbone}, an image", baseline, np.diff(steps[1::2]).min() / 64)
+
+
+def training() -> Iterator[Row]:
+    return map(_training, ("efficientnet_b0", "tf_efficientnet_b4", "resnet18"))
 
 
 def weights() -> Iterator[Row]:

@@ -96,6 +96,7 @@ class Model:
         self.stages = Stages(self.manifest, Runtime(self.folder, compute, self.manifest.files))
         shares = parse_prevalence(prevalence) if isinstance(prevalence, str) else prevalence
         self.prevalence = class_shares(self.manifest, shares)
+        self.stages.load()
 
     @property
     def classes(self) -> list[str]:

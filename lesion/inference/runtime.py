@@ -17,6 +17,7 @@ from lesion.errors import LesionError
 
 Graph = Callable[[Batch], Batch]
 _CUDA, _GPU_IMAGES = "CUDAExecutionProvider", 8
+_importing = threading.Lock()
 
 
 def available_cores() -> int:
@@ -35,13 +36,14 @@ class Compute:
 
 @cache
 def _openvino() -> Any:
-    if "openvino" not in sys.modules:
-        # Importing the model converter sends an analytics event, and OpenVINO does without it when it is absent.
-        sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
-        try:
-            import openvino
-        finally:
-            del sys.modules["openvino.tools.ovc"]
+    with _importing:
+        if "openvino" not in sys.modules:
+            # Importing the model converter sends an analytics event, and OpenVINO does without it when it is absent.
+            sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+            try:
+                import openvino
+            finally:
+                del sys.modules["openvino.tools.ovc"]
     import openvino
 
     return openvino.Core()

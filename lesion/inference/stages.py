@@ -1,6 +1,7 @@
 """Segment → fuse → vote. Training, batch prediction, the Python API and the server all call these."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from lesion.imaging.masks import as_mask, classical_mask, inside
 from lesion.imaging.texture import texture_features
 from lesion.imaging.views import view_box, view_pixels
 from lesion.inference.manifest import Manifest, SegmenterEntry, TrunkEntry, read_manifest
-from lesion.inference.members import declared_columns, run_member, stacker_columns
+from lesion.inference.members import declared_columns, member_graphs, run_member, stacker_columns
 from lesion.inference.runtime import Runtime
 from lesion.inference.side import SideEncoder
 
@@ -94,6 +95,16 @@ class Stages:
         trunks |= {manifest.gate.trunk} if manifest.gate else set()
         self._segment = Segment(manifest.segmenter, manifest.trunks, trunks, runtime)
         self._gate = Gate(**runtime.arrays(manifest.gate.arrays)) if manifest.gate else None
+
+    def load(self) -> None:
+        """Compile all three stages' graphs now, several at once. That is most of a cold start."""
+        manifest, runtime = self.manifest, self.runtime
+        names = [manifest.trunks[name].graph for name in self._segment.wanted]
+        names += [str(manifest.segmenter.location)] if manifest.segmenter.kind == "graph" else []
+        with ThreadPoolExecutor(runtime.compute.threads) as pool:
+            loading = [pool.submit(member_graphs, entry, runtime) for entry in self.members.values()]
+            for future in [*loading, *(pool.submit(runtime.graph, name) for name in names)]:
+                future.result()
 
     def segment(self, pixels: np.ndarray) -> Batch:
         """`mask`, `texture`, `novelty` (over 1 is unlike the training images), and what the members declare."""
