@@ -8,9 +8,10 @@ from contextlib import suppress
 import psutil
 
 
-def main() -> int:
+def measure(arguments: list[str]) -> tuple[float, float, float]:
+    """Seconds, and the peak gigabytes with shared pages counted once (PSS) and for each process (RSS)."""
     started, peaks = time.monotonic(), {"pss": 0, "rss": 0}
-    command = subprocess.Popen(sys.argv[1:])
+    command = subprocess.Popen(arguments, stdout=sys.stderr)
     root = psutil.Process(command.pid)
     while command.poll() is None:
         with suppress(psutil.Error):
@@ -18,10 +19,10 @@ def main() -> int:
             peaks = {kind: max(peak, sum(getattr(one, kind) for one in usage)) for kind, peak in peaks.items()}
         with suppress(subprocess.TimeoutExpired):
             command.wait(4)
-    minutes, (shared_once, summed) = (time.monotonic() - started) / 60, (peak / 1e9 for peak in peaks.values())
-    print(f"{minutes:.1f} min; {shared_once:.1f} GB with shared pages counted once (PSS), {summed:.1f} GB summed (RSS)")
-    return command.returncode
+    if command.returncode:
+        raise SystemExit(command.returncode)
+    return time.monotonic() - started, peaks["pss"] / 1e9, peaks["rss"] / 1e9
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    print("{:.0f} s; {:.1f} GB PSS; {:.1f} GB RSS".format(*measure(sys.argv[1:])))
