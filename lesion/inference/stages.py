@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, repeat
 
 import cv2
 import numpy as np
@@ -102,9 +103,8 @@ class Stages:
         names = [manifest.trunks[name].graph for name in self._segment.wanted]
         names += [str(manifest.segmenter.location)] if manifest.segmenter.kind == "graph" else []
         with ThreadPoolExecutor(runtime.compute.threads) as pool:
-            loading = [pool.submit(member_graphs, entry, runtime) for entry in self.members.values()]
-            for future in [*loading, *(pool.submit(runtime.graph, name) for name in names)]:
-                future.result()
+            members = pool.map(member_graphs, self.members.values(), repeat(runtime))
+            list(chain(members, pool.map(runtime.graph, names)))
 
     def segment(self, pixels: np.ndarray) -> Batch:
         """`mask`, `texture`, `novelty` (over 1 is unlike the training images), and what the members declare."""
