@@ -17,8 +17,8 @@ from lesion.inference.manifest import FINGERPRINTS, Manifest
 from lesion.inference.runtime import Runtime
 from lesion.pipeline.context import Context
 from lesion.pipeline.prepare import prepare_cases
-from lesion.system.cache import Shards
 from lesion.system.progress import say
+from lesion.system.shards import Shards
 
 
 @dataclass(frozen=True)

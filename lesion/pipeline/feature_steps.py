@@ -10,7 +10,7 @@ from lesion.inference.runtime import Runtime
 from lesion.inference.stages import Segment, pool_tokens, run_trunk
 from lesion.pipeline.context import Context
 from lesion.pipeline.reencoding import reencoded_pixels
-from lesion.pipeline.segmenter import TrainedSegmenter
+from lesion.pipeline.segmenter import READING, TrainedSegmenter
 from lesion.pipeline.shard_jobs import TRUNK_OUTPUTS, ShardJob, graph_step, run_jobs, stored
 from lesion.system.arrays import Batch
 from lesion.system.cache import Step
@@ -69,6 +69,8 @@ def with_features(
 
     own = {name: trunk for name, trunk in trunks.items() if name == entry.trunk}
     outlines = {kind: [_segment_job(context, entry, own, p, kind) for p in parts[kind] if p] for kind in images}
+    if not outlines["features"][0].step.done:
+        run_jobs(READING, segmenter.tokens, context)
     run_jobs("Outlining", [job for jobs in outlines.values() for job in jobs], context)
     stores, others = [stored(outlines["features"], ["mask", "texture"])], []
     for kind, jobs in outlines.items():

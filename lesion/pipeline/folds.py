@@ -10,7 +10,8 @@ from lesion.inference.manifest import MemberEntry
 from lesion.inference.side import MetadataLayout, fill_gaps
 from lesion.pipeline.context import Context
 from lesion.pipeline.shard_jobs import held_out_job, run_jobs, stored
-from lesion.system.cache import Shards, key_of
+from lesion.system.cache import key_of
+from lesion.system.shards import Shards
 from lesion.training.fit import GRAPH, START, Fit, Part, declared_inputs
 from lesion.training.rows import Rows
 from lesion.training.weights import stage_architecture, stage_weights

@@ -13,8 +13,9 @@ from lesion.imaging.fingerprints import fingerprint
 from lesion.recipes.schema import Image
 from lesion.system import storage
 from lesion.system.arrays import Batch, spans
-from lesion.system.cache import Shards, Step, digest, write_shard
+from lesion.system.cache import Step, digest
 from lesion.system.mapping import Job, Mapper, text_columns
+from lesion.system.shards import Shards, write_shard
 from lesion.vocabulary.patient import STANDARD, Patient
 
 SHARD_ROWS = 128

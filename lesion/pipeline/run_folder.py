@@ -14,7 +14,8 @@ from lesion.system.output import COMMON_NAMES, OutputFolder
 
 # These are a run's even where no list says so. Other results are known by the list that is written with them.
 _RESULTS = ("model", "report.html", "cases.html", "metrics.json", "split.csv", "oof.csv", "recipe.yaml")
-_WORKING_FOLDERS = ("train", "tune")  # in the cache: checkpoints and logs, which only an unfinished run needs
+TOKENS = "tokens"
+_WORKING_FOLDERS = ("train", "tune", TOKENS)  # in the cache, which only an unfinished run needs
 
 
 class RunFolder(OutputFolder):

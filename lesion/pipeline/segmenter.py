@@ -3,18 +3,21 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
 from lesion.data.splits import grouped_slice
 from lesion.inference.manifest import MANIFEST, Manifest, SegmenterEntry, TrunkEntry, read_checked
 from lesion.pipeline.context import Context
 from lesion.pipeline.mask_plan import MaskPlan
-from lesion.pipeline.shard_jobs import TRUNK_OUTPUTS, run_jobs, stored, token_job
+from lesion.pipeline.shard_jobs import TRUNK_OUTPUTS, ShardJob, run_jobs, stored, token_job
 from lesion.pipeline.trunks import check_tokens
 from lesion.recipes.schema import ClassicalSegmenter, TrunkSegmenter
 from lesion.system import storage
 from lesion.system.cache import Step
 from lesion.training.fit import GRAPH, Fit, declared_inputs
 from lesion.training.rows import Rows
+
+READING = "Reading the segmenter's images"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class TrainedSegmenter:
     unseen: np.ndarray  # for each row: the segmenter trained on no image of its group
     history: list[dict[str, float]] = field(default_factory=list)
     trained_on: Rows | None = None  # with its trunk's outputs, if it has one
+    tokens: list[ShardJob] = field(default_factory=list)  # Run this before reading those outputs.
 
 
 def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[str, TrunkEntry]) -> TrainedSegmenter:
@@ -30,20 +34,18 @@ def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[s
     settings, groups, has_mask = plan.segmenter, rows.columns["group"], rows.columns["has_mask"]
     if isinstance(settings, ClassicalSegmenter):
         if plan.borrowed:
-            return TrainedSegmenter(
-                _borrow(context, *plan.borrowed), ~np.isin(groups, groups[rows.columns["outlined_before"]])
-            )
+            unseen = ~pd.Index(groups).isin(groups[rows.columns["outlined_before"]])
+            return TrainedSegmenter(_borrow(context, *plan.borrowed), unseen)
         return TrainedSegmenter(SegmenterEntry(kind="classical"), np.ones(len(rows), bool))
 
     masked = np.flatnonzero(has_mask)
     share = min(1 - settings.holdout, (settings.images or len(masked)) / len(masked))
     training = rows.subset(masked[grouped_slice(groups[masked], None, share, context.recipe.seed)])
     trunk = settings.trunk if isinstance(settings, TrunkSegmenter) else None
+    tokens = [token_job(trunks[trunk], training, context)] if trunk else []
     if trunk:
         check_tokens(context, trunk, trunks[trunk])
-        tokens = token_job(trunks[trunk], training, context)
-        run_jobs("Reading the segmenter's images", [tokens], context)
-        training = training.with_stores([stored([tokens], TRUNK_OUTPUTS)])
+        training = training.with_stores([stored(tokens, TRUNK_OUTPUTS)])
     fit = Fit(
         "segmenter",
         context.cache,
@@ -56,11 +58,13 @@ def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[s
         precision=context.executor.training_precision(light=False),
     )
     if not fit.step.done:
+        run_jobs(READING, tokens, context)
         context.executor.fit("Training the segmenter", [fit])
     entry = SegmenterEntry(
         kind="graph", location=context.in_cache(fit.step.file(GRAPH)), size=settings.size, trunk=trunk
     )
-    return TrainedSegmenter(entry, ~np.isin(groups, training.columns["group"]), fit.step.result()["history"], training)
+    unseen = ~pd.Index(groups).isin(training.columns["group"])
+    return TrainedSegmenter(entry, unseen, fit.step.result()["history"], training, tokens)
 
 
 def _borrow(context: Context, folder: str, manifest: Manifest) -> SegmenterEntry:

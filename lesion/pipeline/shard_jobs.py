@@ -12,11 +12,13 @@ from lesion.inference.runtime import Runtime
 from lesion.inference.stages import run_trunk
 from lesion.pipeline.context import Context
 from lesion.pipeline.prepare import SHARD_ROWS
+from lesion.pipeline.run_folder import TOKENS
 from lesion.system import storage
 from lesion.system.arrays import Batch, concatenate, spans
-from lesion.system.cache import Shards, Step, write_shard
+from lesion.system.cache import Step
 from lesion.system.compute import Compute
 from lesion.system.mapping import Job, Transform
+from lesion.system.shards import Shards, write_shard
 from lesion.training.rows import Rows
 
 TRUNK_OUTPUTS = ("tokens", "summary")
@@ -76,7 +78,9 @@ def token_job(trunk: TrunkEntry, rows: Rows, context: Context) -> ShardJob:
     def tokens(runtime: Runtime, batch: Batch) -> Batch:
         return {name: values.astype(np.float16) for name, values in run_trunk(trunk, runtime, batch["pixels"]).items()}
 
-    step = graph_step(context, "tokens", 2, trunk, rows.key(["pixels"]))
+    # They take more room than all the other steps together, so a finished run does not keep them.
+    passing = replace(context, cache=storage.join(context.cache, TOKENS))
+    step = graph_step(passing, "tokens", 2, trunk, rows.key(["pixels"]))
     return ShardJob(step, rows, ["pixels"], lambda runtime: partial(tokens, runtime))
 
 

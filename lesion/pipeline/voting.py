@@ -13,7 +13,8 @@ from lesion.pipeline.context import Context
 from lesion.pipeline.folds import CrossValidated, cross_validate
 from lesion.system import storage
 from lesion.system.arrays import concatenate
-from lesion.system.cache import Step, write_shard
+from lesion.system.cache import Step
+from lesion.system.shards import write_shard
 from lesion.training.rows import Rows
 
 TRIALS = 4

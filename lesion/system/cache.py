@@ -2,17 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
-from safetensors import safe_open
-from safetensors.numpy import save
 
 from lesion.system import storage
-from lesion.system.arrays import Batch
 from lesion.system.claims import Claim
 
 
@@ -64,34 +61,3 @@ class Step:
 
     def result(self) -> dict[str, Any]:
         return json.loads(storage.read_bytes(self.file("step.json")))
-
-
-def write_shard(location: str, columns: Batch) -> None:
-    storage.write_bytes(location, save({name: np.ascontiguousarray(values) for name, values in columns.items()}))
-
-
-class Shards:
-    """Columns of arrays spread over files, looked up by row number.
-
-    A file is memory-mapped only for the length of a read, so memory stays flat however many rows there are.
-    """
-
-    def __init__(self, parts: Iterable[tuple[str, Sequence[int] | np.ndarray]], columns: Iterable[str]) -> None:
-        self.files, rows = zip(*parts, strict=True)
-        self.columns = frozenset(columns)
-        self.key = key_of([file.split("/")[-2:] for file in self.files])
-        self._place = np.full((max(int(np.max(part)) for part in rows) + 1, 2), -1, np.int32)
-        for number, part in enumerate(rows):
-            self._place[part, 0], self._place[part, 1] = number, np.arange(len(part))
-
-    def take(self, column: str, rows: np.ndarray) -> np.ndarray:
-        files, offsets = self._place[rows].T
-        if (files < 0).any():
-            raise KeyError(f"{column} was not computed for rows {rows[files < 0]}")
-        found: list[np.ndarray] = [np.empty(0)] * len(rows)
-        for number in np.unique(files):
-            with safe_open(storage.local_copy(self.files[number]), "numpy") as shard:
-                values = shard.get_slice(column)
-                for position in np.flatnonzero(files == number):
-                    found[position] = values[int(offsets[position]) : int(offsets[position]) + 1]
-        return np.concatenate(found)

@@ -9,7 +9,8 @@ import numpy as np
 
 from lesion.system import storage
 from lesion.system.arrays import Batch, select
-from lesion.system.cache import Shards, key_of
+from lesion.system.cache import key_of
+from lesion.system.shards import Shards
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,9 @@ def rays_folder(run):
 
 
 def finished_steps(out):
-    return {file: file.stat().st_mtime_ns for file in Path(out).glob("cache/**/step.json")}
+    """Those that a finished run keeps."""
+    files = set(Path(out).glob("cache/**/step.json")) - set(Path(out).glob("cache/tokens/*/step.json"))
+    return {file: file.stat().st_mtime_ns for file in files}
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +61,7 @@ def test_the_same_command_redoes_no_finished_step(resumed):
     assert "The same command resumes" in resumed.stopped.stderr
     assert any(file.parent.name.startswith("fit-") for file in resumed.steps)
     assert resumed.steps.items() < finished_steps(resumed.out).items()
+    assert ["Reading the segmenter" in run.stderr for run in (resumed.stopped, resumed.second)] == [True, False]
 
 
 def test_output_is_progress_and_results_only(resumed):

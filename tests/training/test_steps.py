@@ -50,7 +50,7 @@ def features_of(drawn, cache, changes):
 
 
 def test_each_trunk_runs_once_an_image_and_a_change_reruns_only_that_one(drawn, cache, images_run):
-    for step in [*cache.glob("tokens-*"), *cache.glob("segment-*")]:
+    for step in cache.glob("segment-*"):
         shutil.rmtree(step)
     found = features_of(drawn, cache, THREE_TRUNKS)
     images = len(found.rows) + found.rows.columns["reencoded"].sum()
@@ -68,6 +68,18 @@ def test_each_trunk_runs_once_an_image_and_a_change_reruns_only_that_one(drawn, 
     predicted = stage(**rows.take(["pixels", "raw"]))
     for name in ("mask", "texture", *(f"features/{trunk}" for trunk in found.trunks)):
         np.testing.assert_array_equal(rows.take([name])[name], predicted[name])
+
+
+def test_a_finished_run_keeps_no_tokens_and_its_rerun_needs_none(drawn, cache, images_run):
+    assert not list(cache.rglob("tokens*"))
+    features_of(drawn, cache, {"members.head.hidden": 8})
+    assert images_run == {}
+
+    found = features_of(drawn, cache, {"segmenter.training.epochs": 1})
+    images, trunk = len(found.rows) + found.rows.columns["reencoded"].sum(), found.trunks["tiny"].graph
+    assert images_run.pop(trunk) == images
+    features_of(drawn, cache, {"segmenter.training.epochs": 2})  # as a sweep's next trial
+    assert images_run[trunk] == images - len(found.segmenter.trained_on)
 
 
 def test_another_precision_reruns_the_graphs(drawn, cache, images_run, monkeypatch):
