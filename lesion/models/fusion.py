@@ -1,7 +1,9 @@
 """Classifiers that fuse deep features with the side vector."""
 
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -51,8 +53,9 @@ class Steady(nn.Module):
     def __init__(self, width: int, strength: float) -> None:
         super().__init__()
         self.strength, rank = strength, min(_STEADIED_AXES, width)
-        self.register_buffer("axes", torch.zeros(rank, width))
-        self.register_buffer("cuts", torch.zeros(rank))
+        # Each fit finds its own, so they are no part of the saved weights.
+        self.register_buffer("axes", torch.zeros(rank, width), persistent=False)
+        self.register_buffer("cuts", torch.zeros(rank), persistent=False)
 
     def adapt(self, drift: Tensor) -> None:
         # There are fewer images than features, so their Gram matrix is the cheap way to the principal axes.
@@ -80,16 +83,20 @@ class Fuser(nn.Module):
     def forward(self, features: Tensor, inputs: Tensors) -> Tensors:
         """Given `no_metadata`, it also answers as if the metadata were that, with no second run of the backbone."""
         features = self.dropout(features)
-        outputs = {"logits": self._logits(features, inputs)}
-        if "no_metadata" in inputs:
-            outputs["image_only_logits"] = self._logits(features, inputs | {"metadata": inputs["no_metadata"]})
-        return outputs
+        if "no_metadata" not in inputs:
+            return {"logits": self.classifier(self.hidden(self._joined(features, inputs)))}
+        # Stacked, so that the weights are read from memory once.
+        both = [self._joined(features, own) for own in (inputs, inputs | {"metadata": inputs["no_metadata"]})]
+        logits = self.classifier(self.hidden(torch.stack(both, dim=1)))
+        return {"logits": logits[:, 0], "image_only_logits": logits[:, 1]}
 
-    def _logits(self, features: Tensor, inputs: Tensors) -> Tensor:
-        parts = [features]
-        if self.side:
-            parts.append(self.side(torch.cat(side_vector(inputs), dim=1)))
-        return self.classifier(self.hidden(torch.cat(parts, dim=1)))
+    def _joined(self, features: Tensor, inputs: Tensors) -> Tensor:
+        return torch.cat([features, self.side(torch.cat(side_vector(inputs), dim=1))], dim=1) if self.side else features
+
+    @property
+    def first_layer(self) -> nn.Linear:
+        """The one whose leading inputs are the features."""
+        return next((layer for layer in self.hidden.modules() if isinstance(layer, nn.Linear)), self.classifier)
 
 
 class MetadataRegression(nn.Module):
@@ -138,6 +145,14 @@ class HeadNetwork(Network):
             self.steady.adapt(sample["drift"] * self.standardise.scale)
         if self.regression:
             self.regression.adapt(sample["metadata_copies"], sample["label"])
+
+    def for_export(self) -> Self:
+        """`Steady` is linear and symmetric, so it can act once on the next layer's weights, not on every image."""
+        folded = deepcopy(self)
+        if self.steady:
+            weight = folded.fuser.first_layer.weight.data[:, : len(self.standardise.mean)]
+            weight[:], folded.steady = self.steady(weight), None
+        return folded
 
     def forward(self, inputs: Tensors) -> Tensors:
         features = self.standardise(inputs["features"])

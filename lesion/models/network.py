@@ -1,5 +1,7 @@
 """What the training loop and the exporter expect of a network."""
 
+from typing import Self
+
 from torch import Tensor, nn
 
 # In: `pixels` (images, 3, size, size) from 0 to 255, and the rest of `network_inputs`.
@@ -19,6 +21,10 @@ class Network(nn.Module):
 
     def recompute_activations(self) -> None:
         """From now on keep few activations, and work the others out again for the gradients, if that saves much."""
+
+    def for_export(self) -> Self:
+        """A network that predicts as this one does, and may be cheaper to store and run."""
+        return self
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

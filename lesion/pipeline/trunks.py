@@ -74,7 +74,7 @@ def export_trunks(context: Context, trunks: dict[str, Trunk]) -> dict[str, Trunk
             weights = context.origins.pretrained(trunk, context.cache)
             settings = trunk.backbone, trunk.size, trunk.blocks, revision(weights)
             given = trunk.model_dump(include=set(BACKBONE_SETTINGS)).items()
-            step = Step.at(context.cache, "trunk", 1, *settings, *given)
+            step = Step.at(context.cache, "trunk", 2, *settings, *given)
             if not step.done:
                 pending[step.key] = (step, trunk, weights)
         entries[name] = TrunkEntry(graph=context.in_cache(step.file(GRAPH)), size=trunk.size, view=trunk.view)

@@ -16,7 +16,7 @@ from lesion.system import storage
 from lesion.system.compute import Compute
 from lesion.training.augmentation import withheld_metadata
 from lesion.training.examples import Examples, as_network_inputs
-from lesion.training.export import export_graph
+from lesion.training.export import export_graph, start_weights
 from lesion.training.fit import GRAPH, START, Fit, Part
 from lesion.training.loop import Loop, Report
 from lesion.training.rows import Rows
@@ -57,8 +57,8 @@ def run_fit(fit: Fit, compute: Compute, report: Report | None = None, checkpoint
             return
         history = loop.record.history
     graph = export_graph(network, example, fit.part.flips, fit.metadata)
-    weights = {name: values.contiguous().clone() for name, values in network.state_dict().items()}
-    fit.step.publish({GRAPH: graph, START: save(weights, architecture_header(fit.weights))}, history=history)
+    start = save(start_weights(network), architecture_header(fit.weights))
+    fit.step.publish({GRAPH: graph, START: start}, history=history)
 
 
 def _examples(fit: Fit) -> tuple[Examples, Examples | None]:

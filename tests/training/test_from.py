@@ -51,7 +51,7 @@ def test_a_head_takes_its_hidden_layer_and_keeps_its_own_statistics(plan, tiny_r
     alone = trained(replace(fit, start=None))
     other = replace(fit, start=None, seed=1, rows=fit.rows.subset(slice(8)))
     theirs, ours = trained(other), trained(replace(fit, start=other.step.file(START)))
-    for name in ("standardise.mean", "standardise.scale", "steady.axes"):
+    for name in ("standardise.mean", "standardise.scale"):
         assert torch.equal(ours[name], alone[name])
         assert not torch.allclose(ours[name], theirs[name])
     name = "fuser.hidden.0.weight"
