@@ -70,6 +70,7 @@ def create_app(graph: Graph, settings: ServerSettings) -> FastAPI:
             response = Response(given.model_dump_json(exclude_unset=True), media_type="application/json")
             metrics.seconds.observe(time.perf_counter() - started)
             metrics.refusals.inc(given.error is not None)
+            metrics.unfamiliar.inc(given.unfamiliar)
         except Exception as error:
             response = _explained(request, error)
         metrics.requests.labels(response.status_code).inc()

@@ -12,6 +12,7 @@ class Metrics:
         self._registry = own = CollectorRegistry()
         self.requests = Counter("lesion_requests", "Requests to /predict; 499 is abandoned.", ["status"], registry=own)
         self.refusals = Counter("lesion_refusals", "Answers that gave no diagnosis.", registry=own)
+        self.unfamiliar = Counter("lesion_unfamiliar", "Answers referred for an unfamiliar image.", registry=own)
         self.seconds = Histogram("lesion_request_seconds", "Time to an answer.", buckets=_SECONDS, registry=own)
         self.stage_seconds = Histogram(
             "lesion_stage_seconds", "Time in a stage and its queue.", ["stage"], buckets=_SECONDS, registry=own

@@ -54,6 +54,14 @@ def test_a_refused_picture_gets_a_reason_and_no_decision(server):
     assert server.metric("lesion_refusals_total") == before + 1
 
 
+def test_the_metrics_count_the_unfamiliar_answers(server, images):
+    before, picture = server.metric("lesion_unfamiliar_total"), np.asarray(Image.open(io.BytesIO(images[0])))
+    tinted = [np.uint8(picture * (1 - strength, 1, 1)) for strength in np.linspace(0, 0.35, 8)]
+    unfamiliar = [server.predict(encoded(one, "PNG")).json()["unfamiliar"] for one in tinted]
+    assert 0 < sum(unfamiliar) < len(tinted)
+    assert server.metric("lesion_unfamiliar_total") == before + sum(unfamiliar)
+
+
 def test_the_extras_line_up_with_a_turned_picture(server, model, images):
     exif = Image.Exif()
     exif[0x0112] = 6
