@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from copy import copy
@@ -21,6 +22,7 @@ from lesion.data.cases import input_errors, patients_of
 from lesion.data.keywords import Data, DataKeywords, Location, Several, data_options, several, sources_of
 from lesion.data.writing import csv_bytes, file_name
 from lesion.decoding.pixels import read_file
+from lesion.ensemble.shift import shift_warning
 from lesion.errors import ImageError, LesionError
 from lesion.inference.columns import answer, answer_table, decode, patient_columns
 from lesion.inference.manifest import Manifest, read_manifest
@@ -81,6 +83,13 @@ def _digests(masks: str | None, cases: Batch) -> Batch:
     return {"key": cases["key"], "digest": digests}
 
 
+def _counting(results: Iterator[Result], verdicts: Counter[int]) -> Iterator[Result]:
+    for result in results:
+        if result.verdict is not None:
+            verdicts[result.verdict] += 1
+        yield result
+
+
 def _find_model(model: Location) -> tuple[str, Manifest]:
     """One that is loaded stays as it was, whatever has been written to its folder since."""
     return (model.folder, model.manifest) if isinstance(model, Model) else read_manifest(os.fspath(model))
@@ -118,12 +127,12 @@ class BatchPrediction:
         """Write the table to `out` and to `tables`, or with neither to standard output. Counts the failed images."""
         if self.masks:
             _spare_drawn_masks(self.masks, cases)
-        failed = 0
+        failed, verdicts = 0, Counter[int]()
         with ExitStack() as stack:
             stream = stack.enter_context(out.open()) if out else None
             if not out and tables is None:
                 stream = stack.enter_context(open(sys.stdout.fileno(), "wb", closefd=False))
-            results = self._answers(cases, out, mapper)
+            results = _counting(self._answers(cases, out, mapper), verdicts)
             results = self._by_lesion(cases, list(results)) if self.by_lesion else results
             named = zip(cases["image"], results, strict=True)
             for number, some in enumerate(iter(lambda: list(islice(named, _ROWS_PER_WRITE)), [])):
@@ -133,6 +142,8 @@ class BatchPrediction:
                     stream.write(csv_bytes(table, header=not number))
                 if tables is not None:
                     tables.append(table)
+        if warning := shift_warning(verdicts, cases["kin"]):
+            say(warning)
         return failed
 
     def _table(self, named: list[tuple[str, Result]]) -> pd.DataFrame:

@@ -47,6 +47,7 @@ class Result:
     error: str | None = None
     refused: bool = False  # The file was readable, but is nothing to diagnose.
     unfamiliar: bool = False  # The answer is given, but the case is never cleared.
+    verdict: int | None = field(default=None, repr=False)  # a `Verdict`, on the image that the mask is of
     photographs: str = field(default="one", repr=False)  # what it was made from: a name in `COMBINATIONS`
     reasons: list[str] = field(default_factory=list)  # why `refer` is true
     refer_threshold: float | None = field(default=None, repr=False)  # on `malignant_probability`
@@ -108,7 +109,7 @@ def build_result(manifest: Manifest, voted: Batch, frame: Frame, patient: Patien
     verdict = Verdict(voted["verdict"][0])
     reason = unusable or (verdict >= Verdict.NO_LESION and _in_words(verdict, manifest.kinds))
     classes = manifest.classes
-    evidence = {"frame": frame, "prepared_mask": voted["mask"][0]}
+    evidence = {"frame": frame, "prepared_mask": voted["mask"][0], "verdict": Verdict.UNUSABLE if unusable else verdict}
     texture = dict(zip(TEXTURE_NAMES, voted["texture"][0].tolist(), strict=True))
     if not classes:
         said = {"error": reason, "refused": True} if reason else {"warnings": [OUTLINES_ONLY], "texture": texture}
