@@ -5,7 +5,7 @@ Groups are ordered by a hash of their name and cut by their share of the rows, s
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -64,9 +64,7 @@ def assign_folds(cases: pd.DataFrame, classes: Sequence[str], recipe: Recipe) ->
         positions, count = _positions(groups, labels, recipe.split.seed), recipe.folds
         folds = _cut(positions, recipe.test_fraction, count)
     training = folds != TEST
-    spread = pd.DataFrame({"groups": groups, "folds": folds})[training].groupby(labels[training]).nunique()
-    spread = spread.reindex(classes, fill_value=0)
-    if len(scarce := spread[(spread["groups"] < count) | (spread["folds"] < 2)]):
+    if len(scarce := scarce_classes(cases.assign(group=groups)[training], folds[training], classes, count)):
         listing = first_few(f"{name} has {own} in {within} folds" for name, own, within in scarce.itertuples())
         fewer = " use fewer folds with --set folds=2," if count > 2 else ""
         raise LesionError(
@@ -76,6 +74,13 @@ def assign_folds(cases: pd.DataFrame, classes: Sequence[str], recipe: Recipe) ->
         )
     folds[training] = np.unique(folds[training], return_inverse=True)[1]
     return folds
+
+
+def scarce_classes(cases: pd.DataFrame, folds: np.ndarray, classes: Iterable[str], count: int) -> pd.DataFrame:
+    """The numbers of groups and of folds, for each class that has too few to train on with `count` folds."""
+    spread = cases[["group"]].assign(fold=folds).groupby(cases["label"].to_numpy(object)).nunique()
+    spread = spread.reindex(list(classes), fill_value=0)
+    return spread[(spread["group"] < count) | (spread["fold"] < 2)]
 
 
 def _cut(positions: np.ndarray, test_fraction: float, folds: int) -> np.ndarray:

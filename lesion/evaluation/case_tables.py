@@ -38,6 +38,12 @@ def case_table(scored: Scored, manifest: Manifest, section: str) -> pd.DataFrame
     return pd.concat(parts, axis=1)
 
 
+def clinic_table(scored: Scored, manifest: Manifest) -> pd.DataFrame:
+    """Each image's answer from the model that never saw its clinic."""
+    column = "clinic_" if "clinic" in manifest.classes else "clinic"
+    return case_table(scored, manifest, "out_of_fold").drop(columns="fold").assign(**{column: scored.cases["clinic"]})
+
+
 def case_tables(sections: dict[str, Scored], manifest: Manifest) -> dict[str, pd.DataFrame]:
     """By file name. A lesion has a row for each choice of its `photographs` that was scored."""
     tables = {}

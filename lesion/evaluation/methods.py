@@ -274,6 +274,13 @@ class Methods:
                 "For out-of-fold scores, each image was scored by networks, a vote, a calibration and thresholds "
                 "that were fitted on the other folds."
             )
+        if study := metrics.get("unseen_clinics"):
+            yield (
+                f"To estimate performance at a new clinic, we held out {listing(study['clinics'])} in turn. The "
+                "classifiers, the vote, the calibration, the thresholds and the test for unfamiliar images were fitted "
+                "again on the other clinics' training images, less any that shared a group with the held-out clinic's. "
+                "The outlines were not refitted."
+            )
         if "test" in metrics:
             yield "Test scores came from the final model, and nothing was fitted on the test images."
         yield "The unit of analysis was the image" + (", except where stated." if main["by_lesion"] else ".")

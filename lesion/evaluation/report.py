@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from datetime import date
 from functools import cache
 
@@ -9,8 +10,10 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lesion.data.writing import csv_bytes
+from lesion.ensemble.shift import shift_warning
 from lesion.evaluation import words
-from lesion.evaluation.case_tables import case_tables
+from lesion.evaluation.case_tables import case_tables, clinic_table
+from lesion.evaluation.clinics import clinic_scores
 from lesion.evaluation.drawing import Drawing
 from lesion.evaluation.figures import all_figures
 from lesion.evaluation.gallery import gallery
@@ -45,6 +48,8 @@ def templates() -> Environment:
 
 def measure(study: Study, manifest: Manifest, identifier: str | None = None) -> Metrics:
     sections = {name: Section(scored, manifest, study.strata).metrics() for name, scored in study.sections.items()}
+    clinics = study.clinics and clinic_scores(study.clinics, manifest.classes, manifest.malignant)
+    shift = study.test and shift_warning(Counter(study.test.verdicts.tolist()), study.test.cases["group"])
     scored_on, main = next(iter(sections.items()))
     refer = main["with_metadata"]["refer"]
     metrics = {
@@ -54,11 +59,13 @@ def measure(study: Study, manifest: Manifest, identifier: str | None = None) -> 
         "scored_on": scored_on,
         "leaky": manifest.leaky,
         "thresholds_verified": scored_on == "test" and (not refer or refer["malignant"] > 0),
+        "shift_warning": shift,
         "cautions": [],
         "date": date.today().isoformat(),
         "seconds": study.seconds,
         "data": describe_data(study, manifest),
         **sections,
+        **({"unseen_clinics": clinics} if clinics else {}),
         "model": describe_model(study, manifest, identifier),
     }
     return metrics | {"cautions": cautions(metrics)}
@@ -98,9 +105,10 @@ def write_report(folder: str, study: Study) -> Metrics:
     # The manifest holds the digest of each of the model's other files.
     identifier = hashlib.sha256(storage.read_bytes(storage.join(model, MANIFEST))).hexdigest()[:12]
     metrics = measure(study, manifest, identifier)
-    files = shared_files(metrics) | {
-        name: csv_bytes(own) for name, own in case_tables(study.sections, manifest).items()
-    }
+    tables = case_tables(study.sections, manifest)
+    if study.clinics:
+        tables["unseen_clinics.csv"] = clinic_table(study.clinics.unseen, manifest)
+    files = shared_files(metrics) | {name: csv_bytes(own) for name, own in tables.items()}
     page = templates().get_template("cases.html").render(metrics=metrics, **gallery(model, manifest, study.sections))
     for name, content in (files | {"cases.html": page.encode(errors="backslashreplace")}).items():
         storage.write_bytes(storage.join(folder, name), content)

@@ -18,7 +18,7 @@ from lesion.system.output import whole
 if TYPE_CHECKING:
     from lesion.inference.model import Model
 
-_TEXT_COLUMNS = ("image", "group", "label", "prediction", "image_only_prediction", "lesion", "source")
+_TEXT_COLUMNS = ("image", "group", "label", "prediction", "image_only_prediction", "lesion", "source", "clinic")
 _SHOWN_FIGURES = ("confusion", "roc")
 
 
@@ -123,6 +123,11 @@ class Run(Evaluation):
     def oof(self) -> pd.DataFrame | None:
         """A row for each training image, answered by the fold's models that did not learn it."""
         return self._cases("oof.csv")
+
+    @cached_property
+    def unseen_clinics(self) -> pd.DataFrame | None:
+        """With `hold_out`, a row for each training image, answered by a model that never saw its clinic."""
+        return self._cases("unseen_clinics.csv")
 
     @cached_property
     def model(self) -> "Model":

@@ -45,5 +45,5 @@ class Scored:
         def part(values: Any) -> Any:
             return select(values, keep) if isinstance(values, dict) else values if values is None else values[keep]
 
-        parts = {name: part(values) for name, values in vars(self).items() if name != "by_lesion"}
-        return Scored(**parts | {"cases": parts["cases"].reset_index(drop=True)})
+        parts = {name: part(values) for name, values in vars(self).items() if name not in ("cases", "by_lesion")}
+        return Scored(self.cases.iloc[keep].reset_index(drop=True), **parts)

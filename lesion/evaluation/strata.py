@@ -21,14 +21,17 @@ _AGE_BANDS = {"under 30": 30, "30–44": 45, "45–59": 60, "60–74": 75, "75 a
 def strata(cases: pd.DataFrame, columns: Iterable[str] = ()) -> dict[str, dict[str, np.ndarray]]:
     """Factor → value → its rows, for the factors that are known for some case. `columns` are the user's own."""
     ages = pd.cut(cases["age"].astype(float), [-np.inf, *_AGE_BANDS.values()], right=False, labels=[*_AGE_BANDS])
-    # A source may be named after where its files lie.
-    sources = cases["source"].astype("string").str.replace(r"^(/|\w+://|\w:\\)(.*[/\\])?(?=.)", "", regex=True)
-    factors = {"sex": cases["sex"], "age": ages, "site": cases["site"], "source": sources}
+    factors = {"sex": cases["sex"], "age": ages, "site": cases["site"], "source": source_names(cases)}
     factors |= {name: cases[name] for name in ("skin_type", "confirmation")}
     factors |= {"kind": cases["kind"]} if cases["kind"].nunique() > 1 else {}
     taken = {*factors, "class", "kind"}
     factors |= {f"{name} (column)" if name in taken else name: _users_column(cases, name) for name in columns}
-    return {name: _values(column, cases["group"]) for name, column in factors.items() if column.notna().any()}
+    return {name: rows_by_value(column, cases["group"]) for name, column in factors.items() if column.notna().any()}
+
+
+def source_names(cases: pd.DataFrame) -> pd.Series:
+    """Without their paths: a source may be named after where its files lie."""
+    return cases["source"].astype("string").str.replace(r"^(/|\w+://|\w:\\)(.*[/\\])?(?=.)", "", regex=True)
 
 
 def _users_column(cases: pd.DataFrame, name: str) -> pd.Series:
@@ -48,7 +51,7 @@ def _users_column(cases: pd.DataFrame, name: str) -> pd.Series:
     return pd.cut(numbers, [-np.inf, *cuts, np.inf], right=False, labels=bands)
 
 
-def _values(column: pd.Series, groups: pd.Series) -> dict[str, np.ndarray]:
+def rows_by_value(column: pd.Series, groups: pd.Series) -> dict[str, np.ndarray]:
     known = column.notna().to_numpy() & (column.astype(str) != UNKNOWN).to_numpy()
     sizes = groups[known].groupby(column[known], observed=True).nunique()
     named = sizes[sizes >= FEWEST_GROUPS].nlargest(MOST_VALUES).sort_index().index

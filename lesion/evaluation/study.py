@@ -15,6 +15,7 @@ from lesion.data.absence import telling_absences
 from lesion.data.cases import INPUT
 from lesion.data.classes import ClassMapping
 from lesion.data.groups import grouping_level
+from lesion.evaluation.clinics import UnseenClinics
 from lesion.evaluation.scored import Scored
 from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.strata import strata
@@ -40,6 +41,7 @@ class Study:
     strata: tuple[str, ...] = ()  # users' columns to score apart, each `cases["column:NAME"]`
     mappings: list[ClassMapping] = field(default_factory=list)
     started_from_model: bool = False
+    clinics: UnseenClinics | None = None
 
     @property
     def sections(self) -> dict[str, Scored]:

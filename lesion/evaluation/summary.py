@@ -5,6 +5,7 @@ from itertools import product
 from lesion.data.absence import absence_in_words
 from lesion.data.groups import UNGROUPED
 from lesion.ensemble.thresholds import groups_for_a_promise
+from lesion.evaluation.clinic_report import clinic_cautions, clinic_lines
 from lesion.evaluation.promises import HELD, SHORT, TOO_FEW
 from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.words import SECTION_NAMES, counted, signed
@@ -118,6 +119,7 @@ def cautions(metrics: Metrics) -> list[str]:
     absent = [name for name, scores in main["classes"].items() if not scores]
     few = [f"{name} ({own['images']})" for name, own in main["classes"].items() if own and own["images"] < FEW_IMAGES]
     lines = [LEAKY] if metrics["leaky"] else []
+    lines += filter(None, [metrics["shift_warning"]])
     if metrics["data"]["drawn"]:
         lines.append("These images are drawn, not photographs: the scores say nothing about skin.")
     if metrics["data"]["grouping"] == UNGROUPED:
@@ -153,7 +155,7 @@ def cautions(metrics: Metrics) -> list[str]:
         )
     if main["unfamiliar"] > _NOTABLY_UNFAMILIAR * main["images"]:
         lines.append(f"{main['unfamiliar']:,} of the {words} are unfamiliar to the model, and so are referred.")
-    return lines
+    return lines + clinic_cautions(metrics)
 
 
 def _outline_findings(test: Metrics) -> str:
@@ -168,4 +170,5 @@ def headline(metrics: Metrics) -> str:
     """A few lines for the terminal."""
     if metrics.get("outlines_only"):
         return "\n".join(([_outline_findings(metrics["test"])] if "test" in metrics else []) + metrics["cautions"])
-    return "\n".join([*findings(metrics), *(line for _, line in promise_lines(metrics)), *metrics["cautions"]])
+    promised = (line for _, line in promise_lines(metrics))
+    return "\n".join([*findings(metrics), *promised, *clinic_lines(metrics), *metrics["cautions"]])

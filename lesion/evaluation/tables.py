@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from lesion.evaluation.clinic_report import clinic_tables
 from lesion.evaluation.networks import member_in_words, network_in_words
 from lesion.evaluation.statistics import Metrics
 from lesion.evaluation.table import Cell, Table, score
@@ -308,4 +309,4 @@ def study_tables(metrics: Metrics) -> Iterator[Table]:
 
 def all_tables(metrics: Metrics) -> dict[str, Table]:
     tables = [table for name in SECTION_NAMES if name in metrics for table in SectionTables(metrics, name)]
-    return {table.name: table for table in (*tables, *study_tables(metrics)) if table.rows}
+    return {table.name: table for table in (*tables, *clinic_tables(metrics), *study_tables(metrics)) if table.rows}

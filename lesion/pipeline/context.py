@@ -14,6 +14,7 @@ class Context:
     executor: Executor
     origins: Origins = field(default_factory=Origins)
     strata: tuple[str, ...] = ()  # the user's columns that the report scores apart
+    hold_out: str | None = None  # the column that names the clinics to hold out in turn
 
     def in_cache(self, location: str) -> str:
         return location.removeprefix(self.cache + "/")

@@ -18,7 +18,7 @@ from lesion.pipeline.segmenter import TrainedSegmenter, train_segmenter
 from lesion.pipeline.trunks import export_trunks
 from lesion.pipeline.voting import Voting, fit_vote
 from lesion.recipes.backbone_names import source_of
-from lesion.recipes.schema import VoteMethod
+from lesion.recipes.schema import Recipe, VoteMethod
 from lesion.system.progress import say
 from lesion.training.rows import Rows
 
@@ -75,13 +75,19 @@ def extract_features(context: Context, cohort: Cohort) -> Features:
     segmenter = train_segmenter(context, plan, rows, trunks)
     rows = with_features(context, rows, segmenter, trunks, cases["path"].to_numpy(object))
 
+    side = fit_side(context.recipe, cases, rows)
+    rows = rows.with_columns({"label": pd.Index(cohort.classes).get_indexer(cases["label"]).astype(np.int64)})
+    return Features(cases, with_side(side, cases, rows), trunks, segmenter, side, plan)
+
+
+def fit_side(recipe: Recipe, cases: pd.DataFrame, rows: Rows) -> SideEncoder:
+    return SideEncoder.fit(rows.take(["texture"])["texture"], patients_of(cases), recipe.metadata, names_read(cases))
+
+
+def with_side(side: SideEncoder, cases: pd.DataFrame, rows: Rows) -> Rows:
     texture, patients = rows.take(["texture"])["texture"], patients_of(cases)
-    side = SideEncoder.fit(texture, patients, context.recipe.metadata, names_read(cases))
-    labels = pd.Index(cohort.classes).get_indexer(cases["label"]).astype(np.int64)
-    absent, fields = (np.tile(values, (len(cases), 1)) for values in side.layout)
-    columns = {"label": labels, "known": side.known(patients), "no_metadata": absent, "metadata_fields": fields}
-    rows = rows.with_columns(side_columns(side, texture, patients) | columns)
-    return Features(cases, rows, trunks, segmenter, side, plan)
+    columns = {"known": side.known(patients), "metadata_fields": np.tile(side.layout.fields, (len(cases), 1))}
+    return rows.with_columns(side_columns(side, texture, patients) | columns)
 
 
 def fit_members(context: Context, features: Features, classes: int) -> Ensemble:

@@ -5,12 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from lesion.data.groups import assign_groups
 from lesion.data.labels import Labelled
+from lesion.data.splits import assign_folds
 from lesion.data.training_patients import id_columns
 from lesion.data.writing import csv_bytes
 from lesion.evaluation.outline_report import OutlineStudy, write_outline_report
 from lesion.evaluation.report import Study, write_report
+from lesion.pipeline.clinics import HoldOutPlan, plan_hold_outs
 from lesion.pipeline.cohort import Cohort, build_cohort
 from lesion.pipeline.context import Context
 from lesion.pipeline.ensemble import Ensemble, check_weights, extract_features, fit_members
@@ -20,6 +24,7 @@ from lesion.pipeline.packaging import write_model, write_segmenter
 from lesion.pipeline.run_folder import RunFolder
 from lesion.pipeline.safeguards import fit_safeguards
 from lesion.pipeline.scoring import score_cases, score_outlines
+from lesion.pipeline.unseen_clinics import score_unseen_clinics
 from lesion.recipes.loading import recipe_yaml
 from lesion.system import storage
 from lesion.system.progress import say
@@ -29,13 +34,22 @@ def train(context: Context, labelled: Labelled, folder: RunFolder, skip_bad: boo
     """Fill and close `folder`, and return its metrics. Earlier results stay until all the new ones are ready."""
     started = time.monotonic()
     with folder, folder.running(context.cache):
+        if context.hold_out:  # Duplicates are not yet known, so this only refuses early what cannot work.
+            labelled.require_classes("--hold-out")
+            cases = labelled.cases.assign(group=assign_groups(labelled.cases))
+            _plan_hold_outs(context, cases.assign(fold=assign_folds(cases, [], context.recipe)), labelled.malignant)
         if not labelled.classes:
             return _train_outlines(context, labelled, folder, skip_bad, started)
         check_weights(context)
         cohort = build_cohort(context, labelled, skip_bad)
+        plan = _plan_hold_outs(context, cohort.cases, cohort.malignant)
         ensemble = fit_members(context, extract_features(context, cohort), len(cohort.classes))
         with folder.new_results() as results:
-            return _write_results(results, context, cohort, ensemble, started)
+            return _write_results(results, context, cohort, ensemble, plan, started)
+
+
+def _plan_hold_outs(context: Context, cases: pd.DataFrame, malignant: list[str]) -> HoldOutPlan | None:
+    return plan_hold_outs(cases, context.hold_out, malignant, context.recipe) if context.hold_out else None
 
 
 def _train_outlines(
@@ -54,7 +68,9 @@ def _train_outlines(
         return write_outline_report(results, OutlineStudy(model, test, overlaps, cohort.left_out, trained, seconds))
 
 
-def _write_results(folder: str, context: Context, cohort: Cohort, ensemble: Ensemble, started: float) -> dict[str, Any]:
+def _write_results(
+    folder: str, context: Context, cohort: Cohort, ensemble: Ensemble, plan: HoldOutPlan | None, started: float
+) -> dict[str, Any]:
     model = storage.join(folder, "model")
     safeguards = fit_safeguards(context.recipe, ensemble, np.isin(cohort.classes, cohort.malignant))
     write_model(model, context, cohort, ensemble, safeguards)
@@ -72,6 +88,8 @@ def _write_results(folder: str, context: Context, cohort: Cohort, ensemble: Ense
     study = replace(study, started_from_model=bool(context.origins.start))
     if len(test := cohort.cases[cohort.cases["fold"] < 0]):
         study = replace(study, test=score_cases(model, test, context.executor, "Testing"))
+    if plan:
+        study = replace(study, clinics=score_unseen_clinics(context, cohort, ensemble.features, plan, out_of_fold))
     say("Writing the report.")
     return write_report(folder, replace(study, strata=context.strata, seconds=time.monotonic() - started))
 

@@ -8,12 +8,13 @@ from lesion.ensemble.calibration import Calibrations
 from lesion.ensemble.gate import Gate, fit_gate, summaries_of
 from lesion.ensemble.kinds import probe_for, shipped_probe
 from lesion.ensemble.thresholds import Truth, highest_promise
-from lesion.inference.manifest import Measured
+from lesion.inference.manifest import Measured, SegmenterEntry
 from lesion.inference.stages import mask_verdicts
 from lesion.pipeline.ensemble import Ensemble, Features
 from lesion.pipeline.lesion_answers import truth_of, without_metadata
 from lesion.recipes.schema import Answers, Recipe
 from lesion.system.arrays import Batch, select, spans, ungroup
+from lesion.training.rows import Rows
 
 _ROWS_AT_ONCE = 512
 
@@ -63,16 +64,19 @@ def calibrate_votes(
     return Safeguards(gate, calibration, measured, by_fold, answers, image_only)
 
 
+def outline_verdicts(segmenter: SegmenterEntry, rows: Rows) -> np.ndarray:
+    parts = spans(len(rows), _ROWS_AT_ONCE)
+    return np.concatenate([mask_verdicts(segmenter, **rows.take(["mask", "pixels"], part)) for part in parts])
+
+
 def _screen(recipe: Recipe, features: Features) -> tuple[Gate | None, Batch]:
     rows, parts = features.rows, spans(len(features.rows), _ROWS_AT_ONCE)
-    entry = features.segmenter.entry
-    verdicts = np.concatenate([mask_verdicts(entry, **rows.take(["mask", "pixels"], part)) for part in parts])
+    verdicts = outline_verdicts(features.segmenter.entry, rows)
     if not recipe.gate:
         return None, {"verdict": verdicts, "photographs": np.zeros_like(verdicts)}
     column, drift = f"features/{recipe.gate}", None
     summaries = np.concatenate([summaries_of(rows.take([column], part)[column]) for part in parts])
-    if rows.holds(copies := f"reencoded/{recipe.gate}"):
-        copied = rows.columns["reencoded"]
+    if rows.holds(copies := f"reencoded/{recipe.gate}") and (copied := rows.columns["reencoded"]).any():
         drift = summaries_of(rows.take([copies], copied)[copies]).astype(np.float32) - summaries[copied]
     probe = shipped_probe(name) if (name := probe_for(recipe.trunks[recipe.gate])) else None
     declared = features.cases["kind"].to_numpy(object, na_value="")

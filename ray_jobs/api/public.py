@@ -13,6 +13,7 @@ from ray_jobs.api.describing import inspect
 from ray_jobs.api.outputs import refuse_doomed_outputs
 
 if TYPE_CHECKING:
+    from lesion.evaluation.saved import Evaluation
     from lesion.inference.model import Model
 
 __all__ = ["ablate", "calibrate", "compare", "evaluate", "features", "inspect", "train", "tune"]
@@ -46,6 +47,15 @@ def _as_it_is(outcome: R) -> R:
     return outcome
 
 
+def _with_warning(evaluation: "Evaluation") -> "Evaluation":
+    """The command prints it among its closing lines, which a script never sees."""
+    from lesion.system.progress import say
+
+    if warning := evaluation.metrics.get("shift_warning"):
+        say(warning)
+    return evaluation
+
+
 def _model(folder: str) -> "Model":
     from lesion.inference.model import load
 
@@ -55,6 +65,6 @@ def _model(folder: str) -> "Model":
 train = _in_own_process(training.train, _as_it_is)
 tune = _in_own_process(training.tune, _as_it_is)
 ablate = _in_own_process(training.ablate, _as_it_is)
-evaluate = _in_own_process(held_out.evaluate, _as_it_is)
+evaluate = _in_own_process(held_out.evaluate, _with_warning)
 calibrate = _in_own_process(held_out.calibrate, _model)
 features = _in_own_process(describing.features, describing.Features.read)

@@ -67,12 +67,14 @@ def training_session(
     keywords: TrainingKeywords,
     folder: "RunFolder",
     strata: Several = None,
+    hold_out: str | None = None,
     check: Callable[["Recipe"], object] = lambda recipe: None,
 ) -> Iterator[tuple["Context", "Labelled"]]:
     """Checks all that it can before Ray starts."""
     from lesion.data.labels import for_training
     from lesion.data.reading.reader import read_cases
     from lesion.inference.manifest import read_manifest
+    from lesion.pipeline.clinics import find_clinic_column
     from lesion.pipeline.context import Context
     from lesion.pipeline.origins import Origins
     from lesion.recipes.loading import change_recipe, load_recipe
@@ -103,6 +105,7 @@ def training_session(
         check(recipe)
     cases = read_cases(sources_of(data), options)
     strata = find_strata(cases, strata)
+    hold_out = None if hold_out is None else find_clinic_column(cases, hold_out)
     labelled = for_training(cases, recipe, options) if recipe else None
     cache = storage.absolute(keywords.get("cache") or folder.file("cache"))
 
@@ -120,7 +123,10 @@ def training_session(
         executor = RayExecutor.for_training(recipe, cache, shared)
         if recipe.name == "gpu" and recipe.gpus_per_fold is None:
             _keep_to_gpus(folder, executor.gpu)
-        yield Context(recipe, cache, executor, Origins(weights, segmenter, start, models[1]), strata), labelled
+        yield (
+            Context(recipe, cache, executor, Origins(weights, segmenter, start, models[1]), strata, hold_out),
+            labelled,
+        )
 
 
 def _keep_to_gpus(folder: "RunFolder", has_gpu: bool) -> None:

@@ -21,7 +21,13 @@ TRIALS = 12
 
 @with_keywords
 def train(
-    data: Data, out: Location, *, log: Several = None, strata: Several = None, **keywords: Unpack[TrainingKeywords]
+    data: Data,
+    out: Location,
+    *,
+    log: Several = None,
+    strata: Several = None,
+    hold_out: str | None = None,
+    **keywords: Unpack[TrainingKeywords],
 ) -> "Run":
     """Train a model on a folder, a table, a DataFrame or a list of them, and write it and its report to `out`.
 
@@ -34,7 +40,7 @@ def train(
 
     services = log_services(log)
     folder = run.RunFolder(os.fspath(out), keywords.get("overwrite", False))
-    with folder, training_session(data, keywords, folder, strata) as (context, labelled):
+    with folder, training_session(data, keywords, folder, strata, hold_out) as (context, labelled):
         curves = Curves(folder.file("tensorboard"), ["tensorboard", *services])
         executor = replace(context.executor, curves=curves)  # type: ignore[type-var]
         run.train(replace(context, executor=executor), labelled, folder, keywords.get("skip_bad", False))

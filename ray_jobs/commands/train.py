@@ -14,6 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="RUN", help="the folder for the model and its report")
     add_log_flag(parser)
     add_strata_flag(parser)
+    text = "also score each clinic by a model trained without it; `source` takes each DATA as a clinic"
+    parser.add_argument("--hold-out", metavar="COLUMN", help=text)
     add_training_flags(parser)
 
 
