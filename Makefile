@@ -23,7 +23,7 @@ bench: .venv/installed
 check-gpu:
 	$(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON)) -m benchmarks.check_gpu $(FLAGS)
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml $(wildcard requirements/*.txt)
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'

@@ -11,7 +11,7 @@ from importlib import import_module
 import lesion
 from lesion.errors import LesionError
 from ray_jobs.api.outputs import refuse_doomed_outputs
-from ray_jobs.cluster.platforms import refuse_windows
+from ray_jobs.cluster.platforms import not_installed, refuse_windows
 from ray_jobs.watchdog import watchdog
 
 COMMANDS = (
@@ -59,6 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except (LesionError, OSError) as error:
         print(f"lesion: {error}", file=sys.stderr)
+        return 2
+    except ModuleNotFoundError as error:
+        print(f"lesion: {not_installed(error.name)}", file=sys.stderr)
         return 2
     except MemoryError:
         print("lesion: there is not enough memory. Free some, or raise this job's limit.", file=sys.stderr)

@@ -19,12 +19,13 @@ def pairs_sharing(values: pd.Series) -> np.ndarray:
 def components(count: int, pairs: Iterable[np.ndarray]) -> np.ndarray:
     """A number for each of `count` rows, equal for those that a chain of pairs connects."""
     one, other = np.concatenate(list(pairs), axis=1)
-    if not len(one):  # Spares a single prediction the import.
-        return np.arange(count)
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    return connected_components(coo_array((np.ones(len(one), bool), (one, other)), (count, count)), directed=False)[1]
+    firsts = np.arange(count)  # Prediction does without SciPy, whose `connected_components` this equals.
+    while (firsts[one] != firsts[other]).any():
+        ends = np.sort([firsts[one], firsts[other]], axis=0)
+        np.minimum.at(firsts, ends[1], ends[0])
+        while (firsts[firsts] != firsts).any():
+            firsts = firsts[firsts]
+    return np.unique(firsts, return_inverse=True)[1]
 
 
 def own_lesions(cases: pd.DataFrame) -> pd.Series:

@@ -5,6 +5,7 @@ import platform
 import re
 from dataclasses import dataclass, field
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from lesion.vocabulary.patient import STANDARD
 
 _DRAWN_ID = r"drawn\d+_\d{5}"  # as `draw_data_set` names its images
 _LIBRARIES = ("numpy", "openvino", "ray", "scikit-learn", "scipy", "timm", "torch")
+_FOR_TRAINING = ("timm", "torch")  # An installation that only evaluates lacks them.
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ def describe_model(study: Study, manifest: Manifest, identifier: str | None) -> 
         "checks_kind": bool(manifest.gate and manifest.gate.checks_kind),
         "trained_with": manifest.lesion_version,
         "versions": {"lesion": lesion.__version__, "python": platform.python_version()}
-        | {name: version(name) for name in _LIBRARIES},
+        | {name: version(name) for name in _LIBRARIES if name not in _FOR_TRAINING or find_spec(name)},
         "recipe": _shareable(manifest.recipe),
         "settings": _shareable(used_settings(manifest)),
         "learning_curves": _shareable(study.histories),

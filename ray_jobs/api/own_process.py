@@ -20,6 +20,7 @@ from typing import Any
 from lesion.errors import LesionError
 from lesion.system import progress
 from ray_jobs.cluster import private
+from ray_jobs.cluster.platforms import not_installed
 from ray_jobs.watchdog import watchdog
 
 
@@ -91,6 +92,8 @@ def _answer(caller: int) -> None:
                 outcome = function(**keywords)
         except (LesionError, OSError, MemoryError, KeyboardInterrupt) as error:
             outcome = error
+        except ModuleNotFoundError as error:
+            outcome = not_installed(error.name)
         except Exception:
             outcome = RuntimeError(traceback.format_exc())
         reply.write(pickle.dumps(outcome))

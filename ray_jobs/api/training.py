@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 from lesion.data.keywords import Data, Location, Several, with_keywords
 from lesion.errors import LesionError
 from ray_jobs.api.setting_up import TrainingKeywords, chosen, log_services, training_session
-from ray_jobs.cluster.platforms import refuse_windows
+from ray_jobs.cluster.platforms import refuse_windows, require_training
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,6 +34,7 @@ def train(
     The keywords are the flags of `lesion train`, such as `recipe="laptop"`, `columns=["itch"]` or `set={"folds": 5}`.
     """
     refuse_windows()
+    require_training()
     from lesion.evaluation.saved import Run
     from lesion.pipeline import run
     from ray_jobs.drivers.tracking import Curves
@@ -49,6 +50,7 @@ def train(
 
 def _folder_without_model(out: Location, keywords: TrainingKeywords) -> "RunFolder":
     refuse_windows()
+    require_training()
     from lesion.pipeline.run_folder import RunFolder
     from lesion.system import storage
 

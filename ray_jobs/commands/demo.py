@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ray_jobs.api.outputs import next_free, refuse_doomed_outputs
+from ray_jobs.cluster.platforms import require_training
 from ray_jobs.commands import train
 from ray_jobs.commands.log_flag import add_log_flag
 from ray_jobs.commands.strata_flag import add_strata_flag
@@ -25,6 +26,7 @@ def run(arguments: Namespace) -> None:
     from lesion.pipeline.run_folder import RunFolder
     from lesion.system import storage
 
+    require_training()
     if not arguments.out:
         arguments.out = "runs/demo" if arguments.overwrite else next_free("runs/demo")
         refuse_doomed_outputs(vars(arguments))
