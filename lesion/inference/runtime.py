@@ -14,9 +14,11 @@ from typing import Any, Self
 import numpy as np
 
 from lesion.errors import LesionError
+from lesion.inference import compiled
 from lesion.inference.manifest import read_checked, read_manifest
 from lesion.system import storage
 from lesion.system.arrays import Batch, concatenate, select, spans
+from lesion.system.cache import key_of
 from lesion.system.compute import Compute
 
 Graph = Callable[[Batch], Batch]
@@ -46,16 +48,32 @@ def _start_openvino() -> Any:
 
     # Graphs compile several at once, so a trivial one goes first.
     core, port = openvino.Core(), openvino.op.Parameter(openvino.Type.f32, openvino.PartialShape([-1]))
-    _compile(core, openvino.Model([openvino.op.Result(port.output(0))], [port]), Compute(1), "f32")
+    settings = _settings(Compute(1), "f32")
+    trivial = _compile(core, openvino.Model([openvino.op.Result(port.output(0))], [port]), settings)
+    _import(core, np.array(trivial.export_model().getbuffer()), settings)
     return core
 
 
-def _compile(core: Any, model: Any, compute: Compute, hint: str) -> Any:
-    model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
+def _settings(compute: Compute, hint: str) -> dict[str, object]:
     settings = {"INFERENCE_NUM_THREADS": compute.threads, "NUM_STREAMS": compute.streams}
     # Pinned threads would put every Ray worker on the same core.
-    settings |= {"ENABLE_CPU_PINNING": False, "ENABLE_HYPER_THREADING": True}
-    return core.compile_model(model, "CPU", settings | {"INFERENCE_PRECISION_HINT": hint})
+    return settings | {"ENABLE_CPU_PINNING": False, "ENABLE_HYPER_THREADING": True, "INFERENCE_PRECISION_HINT": hint}
+
+
+def _compile(core: Any, model: Any, settings: Mapping[str, object]) -> Any:
+    model.reshape({port: [1, *list(port.partial_shape)[1:]] for port in model.inputs})
+    return core.compile_model(model, "CPU", settings)
+
+
+def _import(core: Any, exported: np.ndarray, settings: Mapping[str, object]) -> Any:
+    """The result reads its weights from `exported`, which must outlive it."""
+    return core.import_model(sys.modules["openvino"].Tensor(exported, shared_memory=True), "CPU", settings)
+
+
+def _compiled_for(core: Any) -> list[object]:
+    """The runtime and the processor. Virtual machines give unlike processors one name, so their instructions count."""
+    processor = [core.get_property("CPU", name) for name in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
+    return [sys.modules["openvino"].get_version(), processor, np.show_config("dicts")["SIMD Extensions"]]
 
 
 def cpu_precision() -> str:
@@ -87,9 +105,19 @@ class _CompiledGraph(ABC):
 class CpuGraph(_CompiledGraph):
     """Runs one image at a time: as fast as batches on a CPU, and no answer can depend on its neighbours."""
 
-    def __init__(self, onnx: Path | bytes, compute: Compute, exact: bool) -> None:
-        core, hint = _openvino(), "f32" if exact or cpu_precision() == "fp32" else "bf16"
-        self._compiled = _compile(core, core.read_model(onnx), compute, hint)
+    def __init__(self, onnx: Path | bytes, compute: Compute, exact: bool, digest: str | None = None) -> None:
+        """With the `digest` of `onnx`, it is compiled once on this machine."""
+        core, settings = _openvino(), _settings(compute, "f32" if exact or cpu_precision() == "fp32" else "bf16")
+        key = digest and key_of(digest, settings, _compiled_for(core))
+        self._compiled: Any = None
+        if key and (exported := compiled.find(key)) is not None:
+            with suppress(RuntimeError):
+                self._compiled, self._exported = _import(core, exported, settings), exported
+        if self._compiled is None:
+            self._compiled = _compile(core, core.read_model(onnx), settings)
+            if key:
+                with suppress(RuntimeError, MemoryError):
+                    compiled.keep(key, self._compiled.export_model().getvalue())
         self._inputs = [_name(port) for port in self._compiled.inputs]
         self._outputs = [_name(port) for port in self._compiled.outputs]
         self._thread = threading.local()
@@ -179,8 +207,8 @@ class Runtime:
     def _load(self, name: str, exact: bool) -> Graph:
         location = storage.join(self.folder, name)
         try:
-            onnx = self.read(name)
-            return GpuGraph(onnx, exact=exact) if self.compute.gpu else CpuGraph(onnx, self.compute, exact)
+            onnx, digest = self.read(name), (self._digests or {}).get(name)
+            return GpuGraph(onnx, exact=exact) if self.compute.gpu else CpuGraph(onnx, self.compute, exact, digest)
         except (LesionError, OSError):
             raise
         except Exception as error:  # The two runtimes' errors share no other base.

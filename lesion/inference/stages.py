@@ -136,11 +136,11 @@ class Stages:
         self.gate = load_gate(manifest, runtime)
 
     def load(self, stages: Collection[str] = ("segment", "fuse", "vote")) -> None:
-        """Compile these stages' graphs now, several at once. That is about half of a cold start."""
+        """Compile these stages' graphs now, several at once, and the trunks first since they take longest."""
         networks = [*self.members.values()] * ("fuse" in stages) + [self.manifest.stacker] * ("vote" in stages)
         loads = [partial(member_graphs, entry, self.runtime) for entry in networks if entry]
         with ThreadPoolExecutor(self.runtime.compute.threads) as pool:
-            list(pool.map(call, loads + (self._segment.loads() if "segment" in stages else [])))
+            list(pool.map(call, (self._segment.loads() if "segment" in stages else []) + loads))
 
     def clean(self, raw: np.ndarray) -> np.ndarray:
         return np.stack([clean(image, self.manifest.image)[0] for image in raw])

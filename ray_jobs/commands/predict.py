@@ -1,10 +1,17 @@
 """Diagnose images: a row an image, as CSV."""
 
+import gc
+import mimetypes
+import os
+import sys
 from argparse import ArgumentParser, Namespace
+from importlib import import_module
 
 from ray_jobs.commands.data_flags import add_data_flags
 from ray_jobs.commands.keywords import keywords
 from ray_jobs.commands.prevalence_flag import add_prevalence_flag
+
+_FEW_IMAGES = 32  # These never go to Ray.
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,7 +32,35 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_data_flags(parser)
 
 
+def _is_picture(location: str) -> bool:
+    return os.path.isfile(location) and str(mimetypes.guess_type(location)[0]).startswith("image/")
+
+
+def _load_while_importing(location: str, images: int) -> os.PathLike[str]:
+    """For a few images the start is all that takes time. Imports hold the GIL and graphs do not, so they overlap."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(2e-4)  # The loading threads need the GIL often, and briefly.
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from lesion import load, texture_features
+        from lesion.system.compute import available_cores
+
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(load, location, streams=min(images, available_cores()))
+            import_module("lesion.inference.batch")
+            texture_features([[0]], [[1]])  # Numba loads its compiler on first use.
+            return loading.result()
+    finally:
+        gc.freeze()
+        gc.enable()
+        sys.setswitchinterval(interval)
+
+
 def run(arguments: Namespace) -> int:
+    if len(arguments.data) <= _FEW_IMAGES and all(map(_is_picture, arguments.data)):
+        arguments.model = _load_while_importing(arguments.model, len(arguments.data))
     from lesion.inference.batch import predict_data
     from ray_jobs.drivers.mappers import mapper_for
 
