@@ -17,6 +17,7 @@ from lesion.inference.manifest import (
     MemberEntry,
     SegmenterEntry,
     TrunkEntry,
+    read_manifest,
 )
 from lesion.inference.runtime import Runtime
 from lesion.inference.side import SideEncoder
@@ -24,6 +25,7 @@ from lesion.pipeline.cohort import Cohort
 from lesion.pipeline.context import Context
 from lesion.pipeline.ensemble import Ensemble
 from lesion.pipeline.safeguards import Safeguards
+from lesion.recipes.schema import Answers
 from lesion.system import storage
 from lesion.system.cache import digest
 
@@ -39,6 +41,24 @@ def fingerprint_file(fingerprints: np.ndarray, *earlier_models: str) -> bytes:
 def publish_model(folder: str, manifest: Manifest, files: Mapping[str, str | bytes]) -> None:
     digests = {name: digest(f if isinstance(f, bytes) else storage.read_bytes(f)) for name, f in files.items()}
     storage.publish(folder, {**files, MANIFEST: manifest.model_copy(update={"files": digests}).sealed()})
+
+
+def _no_calibration(targets: Answers) -> Calibrations:
+    empty = Calibration(power=1, bias=[], prior=[], malignant=[])
+    return Calibrations(targets=targets, with_metadata=empty, without_metadata=empty)
+
+
+def _only_outlining(manifest: Manifest) -> Manifest:
+    """A borrowed model without the parts that its masks do not need."""
+    unused = {member.start for member in manifest.members.values()}
+    if not (manifest.stacker and manifest.stacker.gives_mask):
+        trunks = {name: trunk for name, trunk in manifest.trunks.items() if name == manifest.segmenter.trunk}
+        used = (FINGERPRINTS, "segmenter", *(trunk.graph for trunk in trunks.values()))
+        unused = {name for name in manifest.files if not name.startswith(used)}
+        changes = {"classes": [], "malignant": [], "members": {}, "trunks": trunks}
+        changes |= dict.fromkeys(("gate", "stacker", "measured"))
+        manifest = manifest.model_copy(update=changes | {"calibration": _no_calibration(manifest.calibration.targets)})
+    return manifest.model_copy(update={"files": {n: found for n, found in manifest.files.items() if n not in unused}})
 
 
 class _Files(dict[str, str | bytes]):
@@ -61,8 +81,10 @@ class _Files(dict[str, str | bytes]):
             return entry
         if entry.kind == "graph":
             return entry.model_copy(update={"location": self.add("segmenter.onnx", entry.location)})
-        for name in storage.list_files(storage.join(self.cache, entry.location)):
+        manifest = _only_outlining(read_manifest(storage.join(self.cache, entry.location))[1])
+        for name in manifest.files:
             self.add(f"segmenter/{name}", f"{entry.location}/{name}")
+        self[f"segmenter/{MANIFEST}"] = manifest.sealed()
         return entry.model_copy(update={"location": "segmenter"})
 
 
@@ -83,7 +105,6 @@ def _outlining_manifest(
     """Of a model that only outlines: its side vector and its calibration cover nothing. Adds to `files`."""
     recipe, training = context.recipe, (cohort.cases["fold"] >= 0).to_numpy()
     files[FINGERPRINTS] = fingerprint_file(cohort.fingerprints[training], *(context.origins.start or ())[:1])
-    empty = Calibration(power=1, bias=[], prior=[], malignant=[])
     return Manifest(
         lesion_version=lesion.__version__,
         classes=[],
@@ -103,7 +124,7 @@ def _outlining_manifest(
         members={},
         vote=recipe.vote.method,
         stacker=None,
-        calibration=Calibrations(targets=recipe.answers, with_metadata=empty, without_metadata=empty),
+        calibration=_no_calibration(recipe.answers),
         recipe=context.origins.recorded(recipe),
     )
 
