@@ -1,9 +1,13 @@
-"""python -m benchmarks [ROW…]: each path's time beside its baseline's, as a Markdown table."""
+"""python -m benchmarks [ROW…]: the default model's figures, then paths beside their baselines, in Markdown."""
 
 import sys
 
-from benchmarks import as_commands, in_process
+from benchmarks import as_commands, default_model, in_process
 
+FIGURES = {
+    row.__name__: row
+    for row in (default_model.many, default_model.call, default_model.start, default_model.heat, default_model.sizes)
+}
 ROWS = {
     row.__name__: row
     for row in (
@@ -20,9 +24,14 @@ ROWS = {
     )
 }
 
-if unknown := set(sys.argv[1:]) - ROWS.keys():
-    raise SystemExit(f"No such row: {', '.join(unknown)}. Choose from: {', '.join(ROWS)}.")
-print("| Path | Baseline | lesion | Ratio |\n|---|---|---|---|")
-for name in sys.argv[1:] or ROWS:
-    for row in ROWS[name]():
-        print(row, flush=True)
+names = [name for word in sys.argv[1:] or [*FIGURES, *ROWS] for name in (FIGURES if word == "default" else [word])]
+if unknown := set(names) - {*FIGURES, *ROWS}:
+    raise SystemExit(f"No such row: {', '.join(unknown)}. Choose from: {', '.join(['default', *FIGURES, *ROWS])}.")
+if figures := [FIGURES[name] for name in names if name in FIGURES]:
+    print(f"| {as_commands.trained()} | Measured |\n|---|---|")
+    for what, figure in (pair for row in figures for pair in row()):
+        print(f"| {what} | {figure} |", flush=True)
+if compared := [ROWS[name] for name in names if name in ROWS]:
+    print("\n| Path | Baseline | lesion | Ratio |\n|---|---|---|---|")
+    for line in (line for row in compared for line in row()):
+        print(line, flush=True)

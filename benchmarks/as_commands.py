@@ -22,15 +22,15 @@ from lesion.system.compute import available_cores
 LESION, PLAIN = [sys.executable, "-m", "ray_jobs"], [sys.executable, "-m", "benchmarks.plain", material.NETWORKS]
 
 
-def _run(*command: object) -> None:
+def run_command(*command: object) -> None:
     subprocess.run(list(map(str, command)), capture_output=True, check=False).check_returncode()
 
 
-def _trained() -> Path:
+def trained() -> Path:
     if model := os.environ.get("LESION_MODEL"):
         return Path(model)
     if not (material.FOLDER / "demo/metrics.json").exists():
-        _run(*LESION, "demo", "--out", material.FOLDER / "demo")
+        run_command(*LESION, "demo", "--out", material.FOLDER / "demo")
     return material.FOLDER / "demo"
 
 
@@ -63,30 +63,37 @@ def load() -> Iterator[Row]:
 
 
 def latency() -> Iterator[Row]:
-    model, paths = lesion.load(_trained()), material.images()[:20]
-    with _server(*LESION, "serve", _trained(), "--port") as post:
+    model, paths = lesion.load(trained()), material.images()[:20]
+    with _server(*LESION, "serve", trained(), "--port") as post:
         title = "One request at a time, against our own Python call"
         yield compare(title, lambda: list(map(model.predict, paths)), lambda: list(map(post, paths)), len(paths))
 
 
 def bulk() -> Iterator[Row]:
-    model, paths = lesion.load(_trained(), threads=1), material.images()
+    model, paths = lesion.load(trained(), threads=1), material.images()
     model.predict(paths[0])
     ideal = seconds(lambda: model.predict_many(paths * 3)) / len(paths) / 3 / available_cores()
     with tempfile.TemporaryDirectory() as folder:
         for number in range(10_000):
             shutil.copyfile(paths[number % len(paths)], f"{folder}/{number}.jpg")
-        command = [*LESION, "predict", _trained(), folder, "--format", "isic"]
+        command = [*LESION, "predict", trained(), folder, "--format", "isic"]
         yield Row(
-            "10,000 images on Ray Data, against cores × our one-core rate", ideal, seconds(lambda: _run(*command)) / 1e4
+            "10,000 images on Ray Data, against cores × our one-core rate",
+            ideal,
+            seconds(lambda: run_command(*command)) / 1e4,
         )
 
 
 def cold() -> Iterator[Row]:
     image, model = material.images()[0], material.ensemble()
-    ours = lambda folder: lambda: _run(*LESION, "predict", folder, image, "--format", "isic")  # noqa: E731
-    yield (row := compare("One image from a cold process, B4–B7", lambda: _run(*PLAIN, image), ours(model), rounds=2))
-    yield compare("The same with LESION_MODEL", lambda: None, ours(_trained()))._replace(baseline=row.baseline)
     yield compare(
-        "`lesion --help`, against bare Python", lambda: _run(sys.executable, "-c", ""), lambda: _run(*LESION, "--help")
+        "One image from a cold process, B4–B7",
+        lambda: run_command(*PLAIN, image),
+        lambda: run_command(*LESION, "predict", model, image, "--format", "isic"),
+        rounds=2,
+    )
+    yield compare(
+        "`lesion --help`, against bare Python",
+        lambda: run_command(sys.executable, "-c", ""),
+        lambda: run_command(*LESION, "--help"),
     )
