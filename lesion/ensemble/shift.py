@@ -1,6 +1,6 @@
 """Whether a set of images as a whole differs from those that a model knows, judged by the gate's verdicts."""
 
-from collections.abc import Mapping
+from collections import Counter
 
 import pandas as pd
 
@@ -10,16 +10,20 @@ from lesion.ensemble.gate import Verdict
 USUAL_SHARE = 0.03
 FEWEST_IMAGES = 20
 _STANDARD_ERRORS = 2
-_FLAGGED = (Verdict.UNFAMILIAR, Verdict.KIND_IN_DOUBT, Verdict.UNLIKE, Verdict.OTHER_KIND)
+# A probe's errors are set to no rate: a weak trunk's has doubted a sixth of its own test rows.
+_TELLING_SHARE_OF_OTHER_KIND = 1 / 3
 
 
-def shift_warning(verdicts: Mapping[int, int], groups: pd.Series) -> str | None:
+def shift_warning(verdicts: Counter[int], groups: pd.Series) -> str | None:
     """From the number of images with each verdict, and each image's group. None unless chance cannot explain them.
 
     A blank image, or one with no lesion, says nothing of its clinic and is not counted.
     """
-    flagged = sum(verdicts.get(verdict, 0) for verdict in _FLAGGED)
-    images = flagged + verdicts.get(Verdict.FAMILIAR, 0)
+    flagged = verdicts[Verdict.UNFAMILIAR] + verdicts[Verdict.UNLIKE]
+    images = flagged + verdicts[Verdict.FAMILIAR]
+    other_kind = verdicts[Verdict.KIND_IN_DOUBT] + verdicts[Verdict.OTHER_KIND]
+    if other_kind > _TELLING_SHARE_OF_OTHER_KIND * (images + other_kind):
+        flagged, images = flagged + other_kind, images + other_kind
     if images < FEWEST_IMAGES:
         return None
     # One lesion's photographs stand out together, so they count as one case (Kish's design effect).

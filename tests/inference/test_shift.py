@@ -1,6 +1,7 @@
 """The warning that a set of images as a whole differs from the training images."""
 
 import shutil
+from collections import Counter
 
 import cv2
 import numpy as np
@@ -18,7 +19,7 @@ WORDS = "as a whole differ"
 
 def warning(flagged, images, group_size=1, verdict=Verdict.UNFAMILIAR):
     groups = pd.Series(np.arange(images) // group_size)
-    return shift_warning({Verdict.FAMILIAR: images - flagged, verdict: flagged}, groups)
+    return shift_warning(Counter({Verdict.FAMILIAR: images - flagged, verdict: flagged}), groups)
 
 
 def chance_of_a_warning(images, share):
@@ -35,6 +36,12 @@ def test_a_few_images_one_patient_or_blank_images_raise_none():
     assert not warning(19, 19) and "20 of 20 (100%)" in warning(20, 20, verdict=Verdict.OTHER_KIND)
     assert warning(10, 100) and not warning(10, 100, group_size=10)
     assert not any(warning(50, 100, verdict=verdict) for verdict in (Verdict.NO_LESION, Verdict.UNUSABLE))
+
+
+@pytest.mark.parametrize("verdict", [Verdict.KIND_IN_DOUBT, Verdict.OTHER_KIND])
+def test_a_weak_probes_errors_raise_none_and_a_folder_of_both_kinds_does(verdict):
+    assert not warning(160, 1000, verdict=verdict)
+    assert "45 of 100" in warning(45, 100, verdict=verdict)
 
 
 @pytest.fixture(scope="module")
