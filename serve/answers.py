@@ -61,7 +61,7 @@ class Heat(Described):
     box: tuple[int, int, int, int]
     """The left, top, right and bottom of the grid, in the pixels of the upright image."""
     values: list[list[float]]
-    """Rows of cells: how far the prediction's log odds fall when the cell is painted over with skin."""
+    """Rows of cells: how far the prediction's log odds fall when the part at a cell is painted over with skin."""
 
 
 class Photograph(Described):
@@ -112,7 +112,7 @@ class Answer(Described):
     outline: Outline | None = None
     """On request."""
     heat_map: Heat | None = None
-    """On request. It costs 36 more predictions."""
+    """On request. It costs 16 more predictions."""
     texture: dict[str, float] | None = None
     """On request: the 21 texture values."""
     members: dict[str, dict[str, float]] | None = None

@@ -169,7 +169,7 @@ class Model:
 
         `values` are those of the other columns that the model was trained with, such as `itch=True`.
         Raises `ImageError` for an unreadable file. A picture that is refused gives a `Result` with an `error`.
-        `heat_map` costs 36 more predictions. Like the mask, it is of the first photograph that was not refused.
+        `heat_map` costs 16 more predictions. Like the mask, it is of the first photograph that was not refused.
         """
         sources = _as_list(image)
         if not sources:
@@ -189,7 +189,11 @@ class Model:
     def _explain(self, request: Request, result: Result, diagnosis: str) -> HeatMap:
         assert result.prepared_mask is not None
         occlusion, column = Occlusion(request.image.pixels, result.prepared_mask), self.classes.index(diagnosis)
-        covered = [self.stages(pixels[None], [request.patient])["vote"][0, column] for pixels in occlusion]
+        images, streams = np.stack(list(occlusion)), self.stages.runtime.compute.streams
+        with ThreadPoolExecutor(streams) as pool:
+            batches = np.array_split(images, min(streams, len(images)))
+            voted = pool.map(lambda pixels: self.stages(pixels, [request.patient] * len(pixels)), batches)
+            covered = [vote[column] for batch in voted for vote in batch["vote"]]
         return occlusion.heat_map(diagnosis, result.vote[diagnosis], covered, request.image.frame)
 
     def predict_many(

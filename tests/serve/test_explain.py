@@ -12,8 +12,8 @@ def test_the_heat_lies_on_what_a_known_model_looks_at():
     pixels[20:80, 20:80], mask[20:80, 20:80] = 80, 255
 
     def vote(image):
-        """Darkness at x 68, y 32 speaks for the class, and at x 32, y 68 against it."""
-        return 1 / (1 + np.exp((float(image[32, 68, 0]) - float(image[68, 32, 0])) / 60))
+        """Darkness at x 59, y 40 speaks for the class, and at x 40, y 59 against it."""
+        return 1 / (1 + np.exp((float(image[40, 59, 0]) - float(image[59, 40, 0])) / 60))
 
     occlusion = Occlusion(pixels, mask)
     frame = Frame((500, 300), Box(100, 50, 400, 250))  # so a prepared pixel is 3 wide and 2 high
@@ -21,8 +21,8 @@ def test_the_heat_lies_on_what_a_known_model_looks_at():
     assert (heat.values.max(), heat.values.min()) == pytest.approx((2, -2), abs=0.01)
     image = heat.image()
     assert image.shape == (300, 500) and not image[:, :100].any()
-    assert np.unravel_index(image.argmax(), image.shape) == pytest.approx((50 + 2 * 32, 100 + 3 * 68), abs=12)
-    assert np.unravel_index(image.argmin(), image.shape) == pytest.approx((50 + 2 * 68, 100 + 3 * 32), abs=12)
+    assert np.unravel_index(image.argmax(), image.shape) == pytest.approx((50 + 2 * 40, 100 + 3 * 59), abs=12)
+    assert np.unravel_index(image.argmin(), image.shape) == pytest.approx((50 + 2 * 59, 100 + 3 * 40), abs=12)
 
 
 @pytest.mark.parametrize("fill", [0, 255])

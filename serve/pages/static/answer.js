@@ -105,7 +105,7 @@ function offerHeatMap(photographs, askForHeat) {
   button.addEventListener("click", async () => {
     if (button.ariaDisabled) return;
     button.ariaDisabled = true; // A button that is truly disabled would drop the keyboard's focus.
-    status.textContent = "Drawing the heat map. It takes a few seconds…";
+    status.textContent = "Drawing the heat map…";
     try {
       const { heat_map: heat, prediction, photograph: number } = await askForHeat();
       const photograph = photographs.filter(({ preview }) => preview)[number - 1], scale = byId("heat-scale");
