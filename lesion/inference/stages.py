@@ -115,7 +115,7 @@ def mask_verdicts(segmenter: SegmenterEntry, mask: np.ndarray, pixels: np.ndarra
 
 
 def side_columns(side: SideEncoder, texture: np.ndarray, patients: Sequence[Patient]) -> Batch:
-    absent = np.tile(side.layout.absent, (len(patients), 1))
+    absent = side.metadata([Patient()]).repeat(len(patients), axis=0)
     return {"scaled_texture": side.texture(texture), "metadata": side.metadata(patients), "no_metadata": absent}
 
 
