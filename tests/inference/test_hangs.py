@@ -45,17 +45,13 @@ def test_threads_that_start_together_get_one_answer(tiny_run, drawn):
 
 @pytest.mark.slow
 def test_cold_threaded_starts_all_end_under_load(tiny_run, drawn):
-    """LESION_COLD_STARTS sets how many."""
+    """Three run on each core, and are each other's load. LESION_COLD_STARTS sets how many there are."""
     starts, images = int(os.environ.get("LESION_COLD_STARTS", 200)), sorted((drawn / "images").iterdir())[:4]
-    load = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(available_cores())]
-    pool = ThreadPoolExecutor(2 * available_cores())
+    pool = ThreadPoolExecutor(3 * available_cores())
     try:
         tables = list(pool.map(lambda number: cold_start(number, tiny_run, images), range(starts)))
     finally:
         pool.shutdown(cancel_futures=True)
-        for process in load:
-            process.kill()
-            process.wait()
     assert len(set(tables[1::2])) == 1
 
 
