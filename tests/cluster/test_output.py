@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pyarrow import fs
 
+import lesion
 from lesion.data.reading.files import list_folder
 from lesion.errors import LesionError
 from lesion.pipeline.run_folder import RunFolder
@@ -20,7 +22,8 @@ from lesion.system.cache import Step
 from lesion.system.claims import Claim
 from lesion.system.output import OutputFolder, whole
 from tests.cluster.processes import Watched
-from tests.support import TINY, lesion_command, run_lesion
+from tests.serve.running import serving
+from tests.support import TINY, lesion_command, run_lesion, train_here
 
 
 @pytest.fixture(params=["disk", "s3"])
@@ -64,13 +67,9 @@ def results_in(folder):
     return {name: storage.read_bytes(f"{folder}/{name}") for name in names}
 
 
-@pytest.mark.parametrize(
-    ("place", "fault"),
-    [
-        *(pytest.param("disk", fault, marks=pytest.mark.slow) for fault in ("SIGKILL", "SIGINT", "full")),
-        *(pytest.param("s3", fault, marks=pytest.mark.slow) for fault in ("SIGKILL", "SIGINT", "full")),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["SIGKILL", "SIGINT", "full"])
+@pytest.mark.parametrize("place", ["disk", "s3"])
 def test_a_fault_at_each_step_leaves_the_old_run_or_the_new(request, tmp_path, place, fault):
     root = request.getfixturevalue("bucket") if place == "s3" else tmp_path
     outcomes = []
@@ -221,6 +220,46 @@ def test_train_refuses_a_second_command_and_resumes_a_killed_overwrite(drawn, ti
     run_lesion(*command)
     assert storage.list_names(str(run / "model/members")) == ["head"]
     assert [path.name for path in run.rglob(".*")] == [".results.json"]
+
+
+KILLED_IN_THE_MOVE = """
+import os, signal, sys
+from lesion.pipeline.run_folder import RunFolder
+from lesion.system import storage
+run, new = sys.argv[1:]
+duplicate = storage.duplicate
+storage.duplicate = lambda source, target: (duplicate(source, target), os.kill(os.getpid(), signal.SIGKILL))
+with RunFolder(run, overwrite=True) as folder, folder.new_results() as results:
+    storage.publish(results, {name: f"{new}/{name}" for name in storage.list_files(new) if name[0] != "."})
+"""
+
+
+@pytest.mark.slow
+def test_every_reader_gets_the_new_run_after_a_kill_in_the_final_move(drawn, unseen, tiny_run, tmp_path):
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    new = train_here(drawn, tmp_path / "new", {"members.cnn": None}, cache=shutil.move(run / "cache", tmp_path))
+    (new / "run.json").unlink()
+    assert subprocess.run([sys.executable, "-c", KILLED_IN_THE_MOVE, run, new]).returncode == -signal.SIGKILL
+    assert not (run / "model/manifest.json").exists() and not (run / "metrics.json").exists()
+
+    image = next((unseen / "images").iterdir())
+    expected = lesion.load(new).predict(image)
+    assert expected != lesion.load(tiny_run).predict(image)
+    for model in (lesion.load(run), lesion.load(run / "model"), lesion.Run(run).model):
+        assert model.predict(image) == expected
+    assert lesion.Run(run).metrics == lesion.Run(new).metrics
+    assert lesion.Run(run).oof.equals(lesion.Run(new).oof)
+    assert set(lesion.compare(new, run)["difference"]) == {0}
+    assert run_lesion("predict", run, image).stdout == run_lesion("predict", new, image).stdout
+    scored = [lesion.evaluate(one, unseen, tmp_path / f"scores-{one.name}").test for one in (run, new)]
+    assert scored[0].equals(scored[1])
+    with serving(run, tmp_path) as server:
+        answer = server.predict(image.read_bytes()).json()
+    assert answer["probabilities"] == pytest.approx(expected.probabilities, abs=1e-3)
+
+    assert "already holds results" in run_lesion("train", drawn, "--recipe", TINY, "--out", run, status=2).stderr
+    assert results_in(str(run)) == results_in(str(new))
+    assert not (run / ".incoming").exists()
 
 
 def test_a_users_own_file_is_never_replaced_or_a_result_read_as_data(tmp_path):
