@@ -125,8 +125,8 @@ def _private() -> Iterator[None]:
 
     cpus = cpu_count()  # Ray counts a container's quota, but not the cores that Slurm or taskset allow.
     os.environ.update(_FOR_A_PRIVATE_RAY | private.for_a_private_ray(cpus), RAY_AUTH_TOKEN=secrets.token_hex(32))
-    with watched_folder() as folder:
-        home, before = str(Path.home()), set(psutil.Process().children(recursive=True))
+    home, before = str(Path.home()), _descendants()
+    with watched_folder(lambda janitor: _stop(before, janitor)) as folder:
         options = {"num_cpus": cpus, "include_dashboard": False, "object_store_memory": _OBJECT_STORE_BYTES}
         try:
             Path(folder, private.BOOTSTRAP_CONFIG).write_text("{}")
@@ -142,20 +142,24 @@ def _private() -> Iterator[None]:
             yield
         finally:
             os.environ.pop(_PRIVATE_FOLDER, None)
-            _stop(before)
 
 
-def _stop(spared: set[psutil.Process]) -> None:
+def _descendants() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
+def _stop(earlier: set[psutil.Process], janitor: int) -> None:
     import ray
 
     # A second Ctrl-C must not strand them.
     handlers = {number: signal.signal(number, signal.SIG_IGN) for number in _STOP_SIGNALS}
-    processes = set(psutil.Process().children(recursive=True)) - spared
+    spared = earlier | {process for process in _descendants() if process.pid == janitor}
+    processes = _descendants() - spared
     try:
         with silenced():
             ray.shutdown()
     finally:
-        for process in processes | (set(psutil.Process().children(recursive=True)) - spared):
+        for process in processes | (_descendants() - spared):
             with suppress(psutil.Error):
                 process.kill()
         psutil.wait_procs(processes, timeout=0.5)

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -122,6 +123,43 @@ def test_a_killed_driver_leaves_nothing_for_long(drawn, tmp_path):
         run.until(lambda: run.named("ray::Map"))
         run.process.kill()
         wait_for(lambda: not alive(run.family), seconds=30)
+    assert not folder.exists()
+
+
+# The raylet dies as it starts, while the driver waits for its first answer, or while the driver waits for work.
+RAYLET_DIES = """
+import subprocess, sys, time, psutil
+from ray_jobs import cli
+from ray_jobs.cluster import private
+
+def raylet():
+    return next(child for child in psutil.Process().children() if child.name() == "raylet")
+
+def arrange():
+    import ray
+    start, greet, init = ray._private.node.Node.start_raylet, ray._raylet.CoreWorker, ray.init
+    if sys.argv[1] == "starting":
+        ray._private.node.Node.start_raylet = lambda *a, **k: (start(*a, **k), time.sleep(1), raylet().kill())
+    elif sys.argv[1] == "greeted":
+        later = lambda: subprocess.Popen(f"sleep 2; kill -9 {raylet().pid}", shell=True)
+        ray._raylet.CoreWorker = lambda *a: (raylet().suspend(), later(), greet(*a))[-1]
+    else:
+        ray.init = lambda *a, **k: (init(*a, **k), raylet().kill(), time.sleep(3600))
+
+private.mute_raylet = arrange
+sys.exit(cli.main(sys.argv[2:]))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("when", ["starting", "greeted", "waited for"])
+def test_a_raylet_that_dies_ends_the_command_with_a_reason(drawn, tmp_path, when):
+    with Watched([sys.executable, "-c", RAYLET_DIES, when, "train", drawn, "--recipe", TINY, "--out", tmp_path]) as run:
+        folder = rays_folder(run)
+        wait_for(lambda: not alive(run.family), 180, run.look)
+        assert run.process.wait() != 0
+    assert run.stderr.count("Ray's scheduler died") == 1
+    assert "Traceback" not in run.stderr
     assert not folder.exists()
 
 
