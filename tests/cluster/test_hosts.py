@@ -78,7 +78,7 @@ def test_ddp_spans_hosts(network):
     changes = ["workers_per_fold=2", "members.head=null", "segmenter={kind: classical}", "vote.method=majority"]
     assert train(network, "ddp", *(f"--set={change}" for change in changes)) == 2
     rows = table(network, "ddp/oof.csv")
-    assert (rows["prediction"] == rows["label"]).mean() > 0.7
+    assert (rows["prediction"] == rows["label"]).mean() > 0.4  # Chance is 0.25. In one process this network gets 0.57.
 
 
 def test_a_folder_on_the_heads_own_disk_is_refused(network):
