@@ -55,7 +55,7 @@ def _only_outlining(manifest: Manifest) -> Manifest:
         trunks = {name: trunk for name, trunk in manifest.trunks.items() if name == manifest.segmenter.trunk}
         used = (FINGERPRINTS, "segmenter", *(trunk.graph for trunk in trunks.values()))
         unused = {name for name in manifest.files if not name.startswith(used)}
-        changes = {"classes": [], "malignant": [], "members": {}, "trunks": trunks}
+        changes: dict[str, object] = {"classes": [], "malignant": [], "members": {}, "trunks": trunks}
         changes |= dict.fromkeys(("gate", "stacker", "measured"))
         manifest = manifest.model_copy(update=changes | {"calibration": _no_calibration(manifest.calibration.targets)})
     return manifest.model_copy(update={"files": {n: found for n, found in manifest.files.items() if n not in unused}})

@@ -50,7 +50,7 @@ def _load_while_importing(location: str, images: int) -> os.PathLike[str]:
         with ThreadPoolExecutor(1) as pool:
             loading = pool.submit(load, location, streams=min(images, available_cores()))
             import_module("lesion.inference.batch")
-            texture_features([[0]], [[1]])  # Numba loads its compiler on first use.
+            texture_features([[0]], [[1]])  # type: ignore[arg-type]  # Numba loads its compiler on first use.
             return loading.result()
     finally:
         gc.freeze()
