@@ -55,27 +55,17 @@ def _matches(queries: np.ndarray, known: np.ndarray, before: np.ndarray, most: i
 
     Two fingerprints within 31 bits differ in at most one bit in one of their 16 pieces, so only those are compared.
     """
+    from lesion.imaging.bit_search import add_matches
+
     queries, known = np.ascontiguousarray(queries), np.ascontiguousarray(known)
-    query_words, known_words = queries.view(np.uint64), known.view(np.uint64)
-    found, counts = np.full((len(queries), most), -1), np.zeros(len(queries), int)
-    pictures = np.flatnonzero(query_words.any(axis=1))
+    found = np.full((len(queries), most), -1, np.int32)
+    pictures = np.flatnonzero(queries.any(axis=1))
     for query_piece, known_piece in zip(queries.view(np.uint16).T, known.view(np.uint16).T, strict=True):
         order = np.argsort(known_piece, kind="stable")
         starts = np.r_[0, np.bincount(known_piece, minlength=1 << 16).cumsum()]
-        for flip in (0, *(1 << bit for bit in range(16))):
-            rows = pictures[counts[pictures] < most]
-            bucket = query_piece[rows].astype(int) ^ flip
-            place, end = starts[bucket], starts[bucket + 1]
-            while len(live := np.flatnonzero(place < end)):
-                rows, place, end = rows[live], place[live], end[live]
-                others = order[place]
-                differing = np.bitwise_count(query_words.take(rows, axis=0) ^ known_words.take(others, axis=0))
-                allowed = others < before[rows]
-                close = np.flatnonzero(allowed & (sum(differing.T.astype(np.uint16)) <= _MOST_BITS))
-                new = close[(found[rows[close]] != others[close, None]).all(axis=1)]
-                found[rows[new], counts[rows[new]]] = others[new]
-                counts[rows[new]] += 1
-                place = np.where(allowed & (counts[rows] < most), place + 1, end)
+        rows = pictures[np.argsort(query_piece[pictures], kind="stable")]  # Neighbours then read the same buckets.
+        asked = rows, query_piece[rows], queries.view(np.uint64)[rows], before[rows]
+        add_matches(*asked, order, starts, known.view(np.uint64)[order], _MOST_BITS, found)
     return found
 
 
