@@ -1,25 +1,18 @@
-"""python -m benchmarks.scaling: time and memory from 10,000 to 100,000 images, with the tests' small model."""
+"""python -m benchmarks.scaling [COMMAND…]: time and memory from 10,000 to 100,000 images, one in 1,000 a cancer."""
 
-import os
 import sys
 import tempfile
-from pathlib import Path
 
+from benchmarks.drawn_sets import RECIPE, drawn_set
 from benchmarks.memory import measure
-from lesion.data.drawn import draw_data_set
-from lesion.system import storage
 
-LESION = [sys.executable, "-m", "ray_jobs"]
-
-with tempfile.TemporaryDirectory() as name:
-    root = Path(name)
-    storage.publish(f"{root}/drawn", draw_data_set())
-    measure([*LESION, "train", f"{root}/drawn", "--recipe", "tests/tiny.yaml", "--out", f"{root}/run"])
-    drawn = sorted(root.glob("drawn/**/*.jpg"))
-    for count in (10_000, 100_000):
-        (folder := root / str(count)).mkdir()
-        for number in range(count):
-            os.link(drawn[number % len(drawn)], folder / f"{number}.jpg")
-        for command in (["features"], ["predict", f"{root}/run", "--format=isic"]):
-            seconds, memory, _ = measure([*LESION, *command, str(folder), "--out", f"{root}/{command[0]}{count}.csv"])
-            print(f"| `{command[0]}` | {count:,} | {seconds:.0f} s | {memory:.2f} GB |", flush=True)
+with tempfile.TemporaryDirectory() as root:
+    print("| Command | Images | Time | CPU time | Memory, all processes |\n|---|---|---|---|---|")
+    # `predict` uses the smaller set's model.
+    flags = {"train": ["--recipe", RECIPE], "features": [], "predict": [f"{root}/train10000", "--format=isic"]}
+    for command in (name for name in flags if name == "train" or name in (sys.argv[1:] or flags)):
+        for count in (10_000, 100_000):
+            out = f"{root}/{command}{count}" + ".csv" * (command != "train")
+            used = measure([sys.executable, "-m", "ray_jobs", command, *flags[command], drawn_set(count), "--out", out])
+            figures = f"{used.seconds:.0f} s | {used.cpu_seconds:.0f} s | {used.gigabytes:.2f} GB"
+            print(f"| `{command}` | {count:,} | {figures} |", flush=True)
