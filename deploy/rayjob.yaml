@@ -5,7 +5,10 @@ kind: RayJob
 metadata:
   name: lesion-train
 spec:
-  entrypoint: python -m ray_jobs train s3://YOUR-BUCKET/HAM10000 --out s3://YOUR-BUCKET/runs/ham  # YOURS
+  # The settings make a model that the CPUs of rayservice.yaml can run: docs/cluster.md.
+  entrypoint: >-  # YOURS
+    python -m ray_jobs train s3://YOUR-BUCKET/HAM10000 --out s3://YOUR-BUCKET/runs/ham --recipe gpu
+    --set members.eva=null --set members.convnext=null --set members.dino.test_views=1
   backoffLimit: 2  # A new attempt resumes from the cache, even after the head is lost.
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 300

@@ -18,10 +18,10 @@ spec:
         route_prefix: /
         import_path: serve.app:build
         args:
-          model: s3://YOUR-BUCKET/runs/ham  # YOURS
+          model: s3://YOUR-BUCKET/runs/ham  # YOURS: the --out of rayjob.yaml
           api_key_file: /run/secrets/lesion/key
           threads: 2
-          cpus: 1
+          cpus: 2  # at most four replicas a worker, which its memory holds
           gpus: 0
           max_replicas: 4
   rayClusterConfig:
@@ -39,7 +39,7 @@ spec:
               secret: {secretName: lesion-api-key}
           containers:
             - name: ray-head
-              image: &image REGISTRY/lesion:0.1.0  # YOURS
+              image: &image REGISTRY/lesion-predict:0.1.0  # YOURS
               volumeMounts: &mounts
                 - {name: api-key, mountPath: /run/secrets/lesion, readOnly: true}
               resources:
@@ -60,5 +60,5 @@ spec:
                 image: *image
                 volumeMounts: *mounts
                 resources:
-                  requests: &worker {cpu: "8", memory: 16Gi}
+                  requests: &worker {cpu: "8", memory: 24Gi}
                   limits: *worker

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 from safetensors.numpy import load
 
 from lesion.decoding.pixels import PIXEL_PATH_VERSION
@@ -63,6 +63,7 @@ class SegmenterEntry(Settings):
 class MemberEntry(Settings):
     inputs: Inputs
     graphs: list[File]  # one a fold
+    flips: Annotated[int, Field(exclude_if=lambda count: count == 1)] = 1  # Older graphs make their own.
     gives_mask: bool = False
     weight: float = 0
     baseline: bool = False

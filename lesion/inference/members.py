@@ -10,6 +10,8 @@ from lesion.inference.runtime import Graph, Runtime
 from lesion.recipes.kinds import INPUTS, MAPS, READS
 from lesion.system.arrays import Batch
 
+_FLIPS = ((2,), (1,), (1, 2))
+
 
 def declared_columns(inputs: Inputs) -> set[str]:
     """The columns that `network_inputs` reads."""
@@ -42,12 +44,13 @@ def member_graphs(entry: MemberEntry, runtime: Runtime) -> list[Graph]:
 
 
 def run_member(entry: MemberEntry, runtime: Runtime, batch: Batch) -> Batch:
-    """The folds' mean `probabilities`, and their mean `mask` in the prepared square if the member gives one.
+    """The folds' and flips' mean `probabilities`, and their mean `mask` in the prepared square if the member gives one.
 
     `image_only_probabilities` are those with `no_metadata` in the metadata's place.
     """
     fed, graphs = network_inputs(entry.inputs, batch), member_graphs(entry, runtime)
-    folds = [graph(fed) for graph in graphs]
+    flipped = [fed | {"pixels": np.flip(fed["pixels"], axes).copy()} for axes in _FLIPS[: entry.flips - 1]]
+    folds = [graph(own) for graph in graphs for own in (fed, *flipped)]
     outputs = {name: np.mean([fold[name] for fold in folds], axis=0) for name in folds[0].keys() - {"maps"}}
     if "image_only_probabilities" not in outputs:  # An SVM's graph, or one of format 1, answers one way at a time.
         if entry.inputs.metadata and not np.array_equal(batch["metadata"], batch["no_metadata"]):

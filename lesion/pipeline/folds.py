@@ -111,6 +111,7 @@ def member_entry(context: Context, fits: list[Fit]) -> MemberEntry:
     return MemberEntry(
         inputs=first.inputs,
         graphs=[context.in_cache(fit.step.file(GRAPH)) for fit in fits],
+        flips=first.part.flips,
         gives_mask=first.gives_mask,
         baseline=baseline,
         start=None if baseline or first.inputs.stacked else context.in_cache(first.step.file(START)),

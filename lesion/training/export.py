@@ -18,28 +18,24 @@ from lesion.recipes.kinds import INPUTS
 from lesion.system.compute import Compute
 from lesion.training.examples import as_network_inputs
 
-_FLIPS = ((3,), (2,), (2, 3))
 _TOLERANCE = 2e-3  # of an output's largest value, or of 1 if that is more
 _HALF_TOLERANCE = 2e-2  # likewise. On the check's noise, rounding a ViT's weights moves single tokens by up to 0.01.
 _LARGE = 1 << 17  # values. Smaller tensors are a small part of any large file.
 
 
 class _Exported(nn.Module):
-    def __init__(self, network: Network, names: list[str], views: int, metadata: MetadataLayout | None) -> None:
+    def __init__(self, network: Network, names: list[str], metadata: MetadataLayout | None) -> None:
         super().__init__()
-        self.network, self.names, self.views, self.metadata = network, names, views, metadata
+        self.network, self.names, self.metadata = network, names, metadata
 
     def named_outputs(self, *values: Tensor) -> Tensors:
         inputs = as_network_inputs(dict(zip(self.names, values, strict=True)))
         if "metadata" in inputs and self.metadata:
             inputs["no_metadata"] = torch.from_numpy(self.metadata.absent).expand_as(inputs["metadata"])
-        flipped = [inputs | {"pixels": inputs["pixels"].flip(axes)} for axes in _FLIPS[: self.views - 1]]
-        views = [self.network(view) for view in (inputs, *flipped)]
-        outputs = views[0]
+        outputs = self.network(inputs)
         for prefix in ("", "image_only_"):
             if f"{prefix}logits" in outputs:
-                shares = [view.pop(f"{prefix}logits").softmax(dim=1) for view in views]
-                outputs[f"{prefix}probabilities"] = torch.stack(shares).mean(dim=0)
+                outputs[f"{prefix}probabilities"] = outputs.pop(f"{prefix}logits").softmax(dim=1)
         if "mask_logits" in outputs:
             outputs["mask"] = outputs.pop("mask_logits").sigmoid()
         return outputs
@@ -77,8 +73,8 @@ def _largest_error(graph: bytes, probe: Tensors, expected: Tensors) -> tuple[flo
     return max((float(gaps[name].max()) / max(1, float(own.abs().max())), name) for name, own in expected.items())
 
 
-def export_graph(network: Network, example: Tensors, views: int = 1, metadata: MetadataLayout | None = None) -> bytes:
-    """`views` is how many flips of the image the probabilities average. The graph must answer as the network does.
+def export_graph(network: Network, example: Tensors, metadata: MetadataLayout | None = None) -> bytes:
+    """The graph must answer as the network does.
 
     It computes in fp32, and keeps its large weights in half precision unless that alone makes it answer otherwise.
     """
@@ -90,10 +86,10 @@ def export_graph(network: Network, example: Tensors, views: int = 1, metadata: M
     if (pixels := probe.get("pixels")) is not None:
         probe["pixels"] = pixels ^ torch.randint(32, pixels.shape, generator=torch.Generator(), dtype=pixels.dtype)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
-        expected = _Exported(network, names, views, metadata).named_outputs(*probe.values())
+        expected = _Exported(network, names, metadata).named_outputs(*probe.values())
         # Tracing takes a fraction of the time that the dynamo exporter does, and a run exports every fold.
         torch.onnx.export(
-            _Exported(network.for_export(), names, views, metadata).eval(),
+            _Exported(network.for_export(), names, metadata).eval(),
             values,
             path := Path(folder, "graph.onnx"),
             input_names=names,

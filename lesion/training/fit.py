@@ -60,7 +60,8 @@ class Fit:
         starts = revision(self.weights), revision(self.start)
         metadata = self.metadata if self.inputs.metadata else None
         how = self.seed, self.workers, self.precision
-        return Step.at(self.cache, "fit", 4, self.part, rows, self.classes, metadata, starts, how)
+        settings = self.part.model_dump(mode="json", exclude={"test_views"})  # Flips are made outside the graph.
+        return Step.at(self.cache, "fit", 4, settings, rows, self.classes, metadata, starts, how)
 
     @property
     def run_name(self) -> str:

@@ -56,7 +56,7 @@ def run_fit(fit: Fit, compute: Compute, report: Report | None = None, checkpoint
         if loop.rank:
             return
         history = loop.record.history
-    graph = export_graph(network, example, fit.part.flips, fit.metadata)
+    graph = export_graph(network, example, fit.metadata)
     start = save(start_weights(network), architecture_header(fit.weights))
     fit.step.publish({GRAPH: graph, START: start}, history=history)
 

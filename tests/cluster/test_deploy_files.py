@@ -11,8 +11,10 @@ from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscali
 from ray.autoscaler._private.util import prepare_config, validate_config
 from ray.serve.schema import ServeDeploySchema
 
+from benchmarks.gpu_model import jobs_recipe, passes
 from ray_jobs.cli import build_parser
 from ray_jobs.cluster.autoscaler import NODE_TYPES_VARIABLE, nodes_allowed
+from serve.settings import ServerSettings
 
 ROOT = Path(__file__).parents[2]
 
@@ -65,6 +67,30 @@ def test_the_ray_service_builds_the_app_and_demands_a_key():
     (plain,) = read("deploy/serve.yaml")["applications"]
     assert app.import_path == plain["import_path"]
     assert app.args.keys() == plain["args"].keys() | {"api_key_file"}
+
+
+def test_the_service_can_run_the_model_that_the_job_trains():
+    job, service = read("deploy/rayjob.yaml")["spec"], read("deploy/rayservice.yaml")["spec"]
+    (app,) = ServeDeploySchema(**yaml.safe_load(service["serveConfigV2"])).applications
+    settings, recipe = ServerSettings.model_validate(app.args), jobs_recipe()
+    assert build_parser().parse_args(job["entrypoint"].split()[3:]).out == settings.model
+
+    costs = re.findall(r"One pass of `(\w+)` \| ([\d.]+) s \| ([\d.]+) GB", (ROOT / "docs/cluster.md").read_text())
+    cpu_seconds, gigabytes = ({cost[0]: float(cost[column]) for cost in costs} for column in (1, 2))
+    seconds = sum(cpu_seconds[name] * count for name, count in passes(recipe).items()) / settings.threads
+    assert seconds <= 1.5 and 8 * 3 * seconds < settings.timeout_s  # eight photographs, on a third of the speed
+
+    (group,) = service["rayClusterConfig"]["workerGroupSpecs"]
+    (worker,) = group["template"]["spec"]["containers"]
+    limits = worker["resources"]["limits"]
+    replicas = int(limits["cpu"]) // settings.cpus
+    stages = [
+        sum(gigabytes[name] for name in recipe.used_trunks),
+        sum(gigabytes[name] * recipe.folds for name in passes(recipe).keys() - recipe.used_trunks),
+    ]
+    fullest = sorted(2 * stage + 0.5 for stage in stages * settings.max_replicas)[-int(replicas) :]  # graphs twice
+    assert settings.cpus >= settings.threads and replicas >= len(stages)
+    assert sum(fullest) * 1e9 < 0.9 * int(limits["memory"].removesuffix("Gi")) * 2**30
 
 
 @pytest.mark.parametrize(("locked", "status"), [(0, 0), (7, 0), (1000, 1)])
