@@ -17,7 +17,9 @@ def drawn_set(images: int, one_cancer_in: int = 1000, first: int = 0) -> Path:
     """A table of that many different lesions, numbered from `first`. The images are drawn once, and kept."""
     rows = []
     for number in range(first, first + images):
-        diagnosis = "mel" if number % one_cancer_in == 1 else "nv"
+        diagnosis = (
+            "mel" if number % one_cancer_in == 1 else "bkl"
+        )  # Drawn nevi are so alike that some pass for copies.
         image = FOLDER / f"{number // 1000}/{diagnosis}{number}.jpg"
         mask = None if number % _ONE_MASK_IN else image.with_suffix(".png")
         if not image.exists():
