@@ -7,9 +7,11 @@ from numba import njit
 from numba.extending import intrinsic
 
 
-@intrinsic
-def _set_bits(_: Any, word: Any) -> Any:
+def _population_count(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_set_bits: Any = intrinsic(_population_count)
 
 
 @njit(cache=True, nogil=True)
