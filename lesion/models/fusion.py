@@ -45,24 +45,24 @@ def _dense(inputs: int, outputs: int, dropout: float) -> nn.Module:
 
 
 class Steady(nn.Module):
-    """Shrinks the directions in which re-encoding an image moves its features: by 1 / √(1 + strength × variance)."""
+    """Shrinks the directions in which copying an image moves its features: by 1 / √(1 + the drift's scatter)."""
 
     axes: Tensor
     cuts: Tensor
 
-    def __init__(self, width: int, strength: float) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.strength, rank = strength, min(_STEADIED_AXES, width)
+        rank = min(_STEADIED_AXES, width)
         # Each fit finds its own, so they are no part of the saved weights.
         self.register_buffer("axes", torch.zeros(rank, width), persistent=False)
         self.register_buffer("cuts", torch.zeros(rank), persistent=False)
 
     def adapt(self, drift: Tensor) -> None:
         # There are fewer images than features, so their Gram matrix is the cheap way to the principal axes.
-        variances, mixtures = torch.linalg.eigh(drift @ drift.T / len(drift))
+        variances, mixtures = torch.linalg.eigh(drift @ drift.T)
         kept = min(len(self.axes), len(drift))
         self.axes[:kept] = functional.normalize(mixtures[:, -kept:].T @ drift, dim=1)
-        self.cuts[:kept] = 1 - (1 + self.strength * variances[-kept:].clamp(min=0)).rsqrt()
+        self.cuts[:kept] = 1 - (1 + variances[-kept:].clamp(min=0)).rsqrt()
 
     def forward(self, values: Tensor) -> Tensor:
         return values - (values @ self.axes.T * self.cuts) @ self.axes
@@ -135,7 +135,7 @@ class HeadNetwork(Network):
         super().__init__()
         features = sample["features"].shape[1]
         self.standardise, self.fuser = Standardise(features), Fuser(features, sample, classes, settings)
-        self.steady = Steady(features, settings.steadiness) if settings.steadiness else None
+        self.steady = Steady(features) if settings.steady_against else None
         regresses = "metadata_copies" in sample
         self.regression = MetadataRegression(sample["metadata"].shape[1], classes) if regresses else None
 

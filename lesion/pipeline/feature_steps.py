@@ -9,9 +9,10 @@ from lesion.inference.manifest import SegmenterEntry, TrunkEntry
 from lesion.inference.runtime import Runtime
 from lesion.inference.stages import Segment, pool_tokens, run_trunk
 from lesion.pipeline.context import Context
-from lesion.pipeline.reencoding import reencoded_pixels
+from lesion.pipeline.copies import copied_pixels
 from lesion.pipeline.segmenter import READING, TrainedSegmenter
 from lesion.pipeline.shard_jobs import TRUNK_OUTPUTS, ShardJob, graph_step, run_jobs, stored
+from lesion.recipes.schema import Copy
 from lesion.system.arrays import Batch
 from lesion.system.cache import Step
 from lesion.system.mapping import Transform
@@ -46,26 +47,33 @@ def _trunk_job(context: Context, trunk: TrunkEntry, rows: Rows, column: str, seg
     return ShardJob(step, rows, ["pixels", "mask"], lambda runtime: partial(pooled, runtime))
 
 
-def _copies(context: Context, rows: Rows) -> Rows:
-    settings, step = context.recipe.image, Step.at(context.cache, "reencoded", 2, rows.key(["pixels"]))
-    job = ShardJob(step, rows, ["path", "fingerprint"], lambda _: partial(reencoded_pixels, settings))
-    run_jobs("Re-encoding copies", [job], context, uses_graphs=False)
-    return Rows(rows.ids, (stored([job], settings.columns),), {})
+def _copy_job(context: Context, rows: Rows, kind: Copy) -> ShardJob:
+    step, copy = (
+        Step.at(context.cache, kind, 2, rows.key(["pixels"])),
+        partial(copied_pixels, kind, context.recipe.image),
+    )
+    return ShardJob(step, rows, ["path", "fingerprint"], lambda _: copy)
+
+
+def _copies(context: Context, rows: Rows, kinds: list[Copy]) -> dict[str, Rows]:
+    jobs = {kind: _copy_job(context, rows, kind) for kind in kinds}
+    run_jobs("Making copies", list(jobs.values()), context, uses_graphs=False)
+    return {kind: Rows(rows.ids, (stored([job], context.recipe.image.columns),), {}) for kind, job in jobs.items()}
 
 
 def with_features(
     context: Context, rows: Rows, segmenter: TrainedSegmenter, trunks: dict[str, TrunkEntry], paths: np.ndarray
 ) -> Rows:
-    """`rows` with `mask`, `texture` and `features/TRUNK`, and with `reencoded/TRUNK` for copies of some of them."""
-    recipe, entry, known = context.recipe, segmenter.entry, segmenter.trained_on
+    """`rows` with `mask`, `texture` and `features/TRUNK`, and with `KIND/TRUNK` for copies of those that are `copied`."""
+    recipe, entry, known = context.recipe, segmenter.entry, segmenter.unaltered
     images = {"features": rows}
     parts = {"features": [known, rows.subset(~np.isin(rows.ids, known.ids))] if known else [rows]}
-    if any(member.reads_reencoded for member in recipe.members.values()):
+    if kinds := sorted({kind for member in recipe.members.values() for kind in member.steady_against}):
         chosen = grouped_slice(rows.columns["group"], None, recipe.reencoded_images / len(rows), recipe.seed + 1)
         if chosen.any():
-            images["reencoded"] = _copies(context, rows.with_columns({"path": paths}).subset(chosen))
-            parts["reencoded"] = [images["reencoded"]]
-        rows = rows.with_columns({"reencoded": chosen})
+            copies = _copies(context, rows.with_columns({"path": paths}).subset(chosen), kinds)
+            images, parts = images | copies, parts | {kind: [own] for kind, own in copies.items()}
+        rows = rows.with_columns({"copied": chosen})
 
     own = {name: trunk for name, trunk in trunks.items() if name == entry.trunk}
     outlines = {kind: [_segment_job(context, entry, own, p, kind) for p in parts[kind] if p] for kind in images}

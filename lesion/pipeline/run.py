@@ -64,7 +64,7 @@ def _train_outlines(
         write_segmenter(model, context, cohort, trunks, segmenter.entry)
         _write_tables(results, context, cohort)
         overlaps = score_outlines(model, test, context.executor, "Testing") if len(test) else {}
-        trained, seconds = len(segmenter.trained_on or ()), time.monotonic() - started
+        trained, seconds = segmenter.images, time.monotonic() - started
         return write_outline_report(results, OutlineStudy(model, test, overlaps, cohort.left_out, trained, seconds))
 
 

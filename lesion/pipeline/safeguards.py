@@ -76,7 +76,7 @@ def _screen(recipe: Recipe, features: Features) -> tuple[Gate | None, Batch]:
         return None, {"verdict": verdicts, "photographs": np.zeros_like(verdicts)}
     column, drift = f"features/{recipe.gate}", None
     summaries = np.concatenate([summaries_of(rows.take([column], part)[column]) for part in parts])
-    if rows.holds(copies := f"reencoded/{recipe.gate}") and (copied := rows.columns["reencoded"]).any():
+    if rows.holds(copies := f"reencoded/{recipe.gate}") and (copied := rows.columns["copied"]).any():
         drift = summaries_of(rows.take([copies], copied)[copies]).astype(np.float32) - summaries[copied]
     probe = shipped_probe(name) if (name := probe_for(recipe.trunks[recipe.gate])) else None
     declared = features.cases["kind"].to_numpy(object, na_value="")

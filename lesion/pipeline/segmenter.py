@@ -1,6 +1,6 @@
 """Training or borrowing a segmenter."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,8 @@ class TrainedSegmenter:
     entry: SegmenterEntry
     unseen: np.ndarray  # for each row: the segmenter trained on no image of its group
     history: list[dict[str, float]] = field(default_factory=list)
-    trained_on: Rows | None = None  # with its trunk's outputs, if it has one
+    images: int = 0  # that it trained on
+    unaltered: Rows | None = None  # those of them whose trunk outputs are the images' own
     tokens: list[ShardJob] = field(default_factory=list)  # Run this before reading those outputs.
 
 
@@ -41,11 +42,16 @@ def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[s
     masked = np.flatnonzero(has_mask)
     share = min(1 - settings.holdout, (settings.images or len(masked)) / len(masked))
     training = rows.subset(masked[grouped_slice(groups[masked], None, share, context.recipe.seed)])
-    trunk = settings.trunk if isinstance(settings, TrunkSegmenter) else None
-    tokens = [token_job(trunks[trunk], training, context)] if trunk else []
-    if trunk:
-        check_tokens(context, trunk, trunks[trunk])
-        training = training.with_stores([stored(tokens, TRUNK_OUTPUTS)])
+    trunk, tokens, unaltered = None, [], None
+    if isinstance(settings, TrunkSegmenter):
+        check_tokens(context, trunk := settings.trunk, trunks[trunk])
+        altered = np.random.default_rng(context.recipe.seed).permutation(len(training)) < int(
+            settings.altered * len(training)
+        )
+        parts = {False: training.subset(~altered), True: training.subset(altered)}
+        tokens = [token_job(trunks[trunk], part, context, alter) for alter, part in parts.items() if part]
+        training = replace(training, stores=(stored(tokens, ["pixels", "true_mask", *TRUNK_OUTPUTS]),))
+        unaltered = training.subset(~altered)
     fit = Fit(
         "segmenter",
         context.cache,
@@ -64,7 +70,7 @@ def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[s
         kind="graph", location=context.in_cache(fit.step.file(GRAPH)), size=settings.size, trunk=trunk
     )
     unseen = ~pd.Index(groups).isin(training.columns["group"])
-    return TrainedSegmenter(entry, unseen, fit.step.result()["history"], training, tokens)
+    return TrainedSegmenter(entry, unseen, fit.step.result()["history"], len(training), unaltered, tokens[:1])
 
 
 def _borrow(context: Context, folder: str, manifest: Manifest) -> SegmenterEntry:

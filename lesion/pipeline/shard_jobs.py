@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from lesion.imaging.cameras import other_outline
 from lesion.inference.manifest import MemberEntry, TrunkEntry
 from lesion.inference.members import declared_columns, run_member
 from lesion.inference.runtime import Runtime
@@ -74,14 +75,21 @@ def run_jobs(title: str, jobs: Sequence[ShardJob], context: Context, uses_graphs
         one.step.commit()
 
 
-def token_job(trunk: TrunkEntry, rows: Rows, context: Context) -> ShardJob:
+def token_job(trunk: TrunkEntry, rows: Rows, context: Context, alter: bool) -> ShardJob:
+    """A segmenter's `pixels` and `true_mask`, as they are or as from another camera, and its trunk's outputs."""
+
     def tokens(runtime: Runtime, batch: Batch) -> Batch:
-        return {name: values.astype(np.float16) for name, values in run_trunk(trunk, runtime, batch["pixels"]).items()}
+        pixels, masks = batch["pixels"], batch["true_mask"]
+        if alter:
+            randoms = map(np.random.default_rng, batch["fingerprint"])
+            pixels, masks = map(np.stack, zip(*map(other_outline, pixels, masks, randoms), strict=True))
+        outputs = {name: values.astype(np.float16) for name, values in run_trunk(trunk, runtime, pixels).items()}
+        return outputs | {"pixels": pixels, "true_mask": masks}
 
     # They take more room than all the other steps together, so a finished run does not keep them.
-    passing = replace(context, cache=storage.join(context.cache, TOKENS))
-    step = graph_step(passing, "tokens", 2, trunk, rows.key(["pixels"]))
-    return ShardJob(step, rows, ["pixels"], lambda runtime: partial(tokens, runtime))
+    passing, reads = replace(context, cache=storage.join(context.cache, TOKENS)), ["pixels", "true_mask", "fingerprint"]
+    step = graph_step(passing, "tokens", 3, trunk, rows.key(reads), alter)
+    return ShardJob(step, rows, reads, lambda runtime: partial(tokens, runtime))
 
 
 def held_out_job(entry: MemberEntry, rows: Rows, context: Context) -> ShardJob:

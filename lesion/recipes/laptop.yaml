@@ -8,27 +8,29 @@ segmenter:
   kind: trunk
   trunk: whole
   images: 3000
+  altered: 0.5
   training: {epochs: 7, fewest_steps: 240, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, iou_weight: 4}
 members:
   whole: &head
     kind: head
     trunks: [whole]
     steadiness: 40
-    dropout: 0.5
+    dropout: 0.6
     side_width: 64
     side_dropout: 0
     hidden: 256
     hidden_dropout: 0.3
     training:
-      epochs: 12
+      epochs: 26
       fewest_steps: 250
       batch_size: 256
-      learning_rate: 0.001
-      weight_decay: 0.1
+      learning_rate: 0.002
+      weight_decay: 0.3
       balance: adjustment
       metadata_dropout: 0.3
+      mixup: 1
   close: {<<: *head, trunks: [close]}
-  both: {<<: *head, trunks: [whole, close]}
+  both: {<<: *head, trunks: [whole, close], colour_steadiness: 25}
 vote:
   method: weighted
   average_best: 0.25

@@ -17,6 +17,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Spread = Annotated[float, Field(gt=0, le=1)]
 _OMITTED = Field(exclude_if=lambda value: value is None)  # Unset, it is in no cache key and no model folder.
 VoteMethod = Literal["majority", "weighted", "stacking"]
+Copy = Literal["reencoded", "recoloured"]
 
 
 class Settings(BaseModel):
@@ -89,6 +90,7 @@ class Training(Settings):
     validation_fraction: Annotated[float, Field(gt=0, le=0.5)] = 0.1
     balance: Literal["sampling", "weights", "adjustment"] = "sampling"
     metadata_dropout: Share = 0
+    mixup: Annotated[float, Field(ge=0)] = 0
     weight_averaging: Share = 0
     iou_weight: Annotated[float, Field(ge=0)] = 0
     compile: bool = False
@@ -133,8 +135,9 @@ class Part(Component):
     extra_columns: ClassVar[tuple[str, ...]] = ()  # that training feeds it as they are
 
     @property
-    def reads_reencoded(self) -> bool:
-        return False
+    def steady_against(self) -> dict[Copy, float]:
+        """The kinds of copy whose features it reads, and how firmly it ignores what they change."""
+        return {}
 
     @property
     def flips(self) -> int:
@@ -202,6 +205,7 @@ class TrunkSegmenter(LearnedSegmenter):
     kind: Literal["trunk"]
     trunk: Name
     size: Pixels = 112
+    altered: Share = 0
 
     extra_columns = ("tokens",)
 
@@ -232,12 +236,15 @@ class HeadMember(FusingMember):
     kind: Literal["head"]
     trunks: Annotated[list[Name], Field(min_length=1)]
     steadiness: Annotated[float, Field(ge=0)] = 0
+    colour_steadiness: Annotated[float, Field(ge=0)] = 0
+    regression: bool = False
 
     is_light = True
 
     @property
-    def reads_reencoded(self) -> bool:
-        return self.steadiness > 0
+    def steady_against(self) -> dict[Copy, float]:
+        strengths: dict[Copy, float] = {"reencoded": self.steadiness, "recoloured": self.colour_steadiness}
+        return {kind: strength for kind, strength in strengths.items() if strength}
 
 
 class FusionMember(FusingMember, Pretrained):

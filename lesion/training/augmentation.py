@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from lesion.inference.side import MetadataLayout
 from lesion.models.network import Tensors
-from lesion.recipes.kinds import MAPS
+from lesion.recipes.kinds import INPUTS, MAPS
 from lesion.recipes.schema import Augmentation
 
 NOISE_WIDTH = 12
@@ -27,6 +27,19 @@ def augment(batch: Tensors, settings: Augmentation, noise: Tensor) -> Tensors:
     if settings.colour and "pixels" in batch:
         changed["pixels"] = _recolour(changed["pixels"], 1 + settings.colour * colour[:, :, None, None])
     return changed
+
+
+def blend(values: Tensor, shares: Tensor) -> Tensor:
+    """Each row keeps its share, and takes the rest from the row before it."""
+    return torch.lerp(values.roll(1, 0), values, shares.view(-1, *[1] * (values.ndim - 1)))
+
+
+def mix_up(batch: Tensors, shares: Tensor) -> Tensors:
+    """Mixup (Zhang et al., 2018). The loss blends the labels by `shares`."""
+    mixed = {name: blend(batch[name], shares) for name in batch.keys() & {*INPUTS, "true_mask"}}
+    if "has_mask" in batch:
+        mixed["has_mask"] = batch["has_mask"] * batch["has_mask"].roll(1)
+    return batch | mixed | {"shares": shares}
 
 
 def withheld_metadata(

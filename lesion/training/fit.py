@@ -48,15 +48,15 @@ class Fit:
         return frozenset(names.union(self.part.extra_columns))
 
     @property
-    def reencoded(self) -> Rows | None:
-        """The rows that also have the features of a re-encoded copy, if this fit uses them."""
-        return self.rows.subset(self.rows.columns["reencoded"]) if self.part.reads_reencoded else None
+    def copied(self) -> Rows | None:
+        """The rows that also have the features of copies, if this fit uses them."""
+        return self.rows.subset(self.rows.columns["copied"]) if self.part.steady_against else None
 
     @cached_property
     def step(self) -> Step:
         rows = self.rows.key(self.columns | {"group"})
-        if self.reencoded:
-            rows += self.reencoded.key(f"reencoded/{name}" for name in self.inputs.trunks)
+        if self.copied:
+            rows += self.copied.key(f"{kind}/{n}" for kind in self.part.steady_against for n in self.inputs.trunks)
         starts = revision(self.weights), revision(self.start)
         metadata = self.metadata if self.inputs.metadata else None
         how = self.seed, self.workers, self.precision

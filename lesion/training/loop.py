@@ -22,7 +22,7 @@ from lesion.inference.side import MetadataLayout
 from lesion.models.network import Network, Tensors
 from lesion.recipes.schema import Training
 from lesion.system.arrays import spans
-from lesion.training.augmentation import NOISE_WIDTH, augment, withheld_metadata
+from lesion.training.augmentation import NOISE_WIDTH, augment, blend, mix_up, withheld_metadata
 from lesion.training.depthwise import FastDepthwise, has_depthwise
 from lesion.training.examples import Examples, as_network_inputs, epoch_batches
 from lesion.training.optimisers import create_optimiser, learning_rate, set_learning_rate
@@ -38,8 +38,11 @@ def losses(outputs: Tensors, batch: Tensors, iou_weight: float) -> Tensor:
     if "logits" in outputs:
         # Logit adjustment: with the prior added here, the network's own logits are those of equal priors.
         logits = outputs["logits"].float() + batch.get("log_prior", 0.0)
-        entropy = functional.cross_entropy(logits, batch["label"], reduction="none")
-        parts.append(entropy if "log_prior" in batch else entropy * batch.get("weight", 1.0))
+        targets = functional.one_hot(batch["label"], logits.shape[1]).float()
+        if "weight" in batch and "log_prior" not in batch:
+            targets *= batch["weight"][:, None]
+        targets = blend(targets, batch["shares"]) if "shares" in batch else targets
+        parts.append(functional.cross_entropy(logits, targets, reduction="none"))
     if "mask_logits" in outputs:
         logits, truth = outputs["mask_logits"].float().flatten(1), batch["true_mask"].flatten(1) / 255
         loss = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(dim=1)
@@ -171,6 +174,7 @@ class Loop:
         batches = epoch_batches(examples.rows, self.settings, random, self.workers)
         noise = torch.from_numpy(random.uniform(-1, 1, (*batches.shape, 1 + NOISE_WIDTH)).astype(np.float32))
         withheld = withheld_metadata(self.metadata, self.settings.metadata_dropout, noise[..., 0].abs(), random)
+        shares = random.beta(alpha, alpha, batches.shape) if (alpha := self.settings.mixup) else None
         mine, record = slice(self.rank, None, self.workers), self.record
         loaded, self.totals = self._load(examples, list(batches[record.steps :, mine])), torch.zeros(5)
         if record.steps:
@@ -181,7 +185,10 @@ class Loop:
             progress = (epoch + (step + 0.5) / len(batches)) / epochs
             rate = learning_rate(self.settings, progress, cuts)
             set_learning_rate(self.optimiser, rate)
-            self.totals += self._step(runner, self._perturb(batch, noise[step, mine, 1:], withheld[step, mine]))
+            batch = self._perturb(batch, noise[step, mine, 1:], withheld[step, mine])
+            if shares is not None:  # A case keeps the larger share, so that it is still scored by its own label.
+                batch = mix_up(batch, 0.5 + (torch.from_numpy(shares[step, mine]).float().to(self.device) - 0.5).abs())
+            self.totals += self._step(runner, batch)
             record.steps = (step + 1) % len(batches)
             # Ranks that agree on the time wait for each other, so they seldom ask.
             if record.steps and (self.workers == 1 or step % 10 == 0) and self._reached(self.report_due):

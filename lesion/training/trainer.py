@@ -12,6 +12,7 @@ from lesion.data.splits import grouped_slice
 from lesion.errors import SettingsError
 from lesion.models.network import Network, Tensors
 from lesion.recipes.kinds import KINDS
+from lesion.recipes.schema import Copy
 from lesion.system import storage
 from lesion.system.compute import Compute
 from lesion.training.augmentation import withheld_metadata
@@ -74,13 +75,14 @@ def _examples(fit: Fit) -> tuple[Examples, Examples | None]:
     return Examples(rows, fit.inputs, fit.columns, settings.balance), validation
 
 
-def _drift(rows: Rows, trunks: list[str]) -> torch.Tensor:
-    """What re-encoding did to these images' features."""
-    before, after = (
-        np.hstack(list(rows.take(f"{kind}/{name}" for name in trunks).values()), dtype=np.float32)
-        for kind in ("features", "reencoded")
-    )
-    return torch.from_numpy(after - before)
+def _drift(rows: Rows, trunks: list[str], strengths: dict[Copy, float]) -> torch.Tensor:
+    """What copying did to these images' features: a row a copy, scaled so that their scatter is Σ strength × variance."""
+
+    def features(kind: str) -> np.ndarray:
+        return np.hstack(list(rows.take(f"{kind}/{name}" for name in trunks).values()), dtype=np.float32)
+
+    moves = [(features(kind) - features("features")) * (own / len(rows)) ** 0.5 for kind, own in strengths.items()]
+    return torch.from_numpy(np.concatenate(moves))
 
 
 def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
@@ -91,13 +93,17 @@ def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
     parts = [training[part] for part in np.array_split(positions, -(-len(positions) // 256))]
     sample = as_network_inputs({name: torch.cat([part[name] for part in parts]) for name in example})
     # Only for a user's own columns: age, sex and site tell little, and what they tell is particular to a clinic.
-    if fit.metadata and "metadata" in sample and fit.metadata.fields.max() >= len(STANDARD):
+    if (
+        fit.metadata
+        and "metadata" in sample
+        and (getattr(fit.part, "regression", 0) or fit.metadata.fields.max() >= len(STANDARD))
+    ):
         random, rate = np.random.default_rng(fit.seed), fit.part.training.metadata_dropout
         withheld = withheld_metadata(fit.metadata, rate, torch.from_numpy(random.random((8, len(positions)))), random)
         sample["metadata_copies"] = torch.where(withheld, torch.from_numpy(fit.metadata.absent), sample["metadata"])
     network = build_network(fit.part, sample, fit.classes, storage.local_copy(fit.weights) if fit.weights else None)
-    if fit.reencoded:
-        sample["drift"] = _drift(fit.reencoded, fit.inputs.trunks)
+    if fit.copied:
+        sample["drift"] = _drift(fit.copied, fit.inputs.trunks, fit.part.steady_against)
     if fit.start and fit.part.has_epochs:  # An SVM is already fitted, to its own landmarks.
         _start_from(network, load_file(storage.local_copy(fit.start)))
     network.adapt(sample)  # Last, so that the input statistics are these rows' own.

@@ -53,7 +53,7 @@ def test_each_trunk_runs_once_an_image_and_a_change_reruns_only_that_one(drawn, 
     for step in cache.glob("segment-*"):
         shutil.rmtree(step)
     found = features_of(drawn, cache, THREE_TRUNKS)
-    images = len(found.rows) + found.rows.columns["reencoded"].sum()
+    images = len(found.rows) + found.rows.columns["copied"].sum()
     assert images > len(found.rows)
     assert {images_run[trunk.graph] for trunk in found.trunks.values()} == {images}
 
@@ -76,10 +76,10 @@ def test_a_finished_run_keeps_no_tokens_and_its_rerun_needs_none(drawn, cache, i
     assert images_run == {}
 
     found = features_of(drawn, cache, {"segmenter.training.epochs": 1})
-    images, trunk = len(found.rows) + found.rows.columns["reencoded"].sum(), found.trunks["tiny"].graph
+    images, trunk = len(found.rows) + found.rows.columns["copied"].sum(), found.trunks["tiny"].graph
     assert images_run.pop(trunk) == images
     features_of(drawn, cache, {"segmenter.training.epochs": 2})  # as a sweep's next trial
-    assert images_run[trunk] == images - len(found.segmenter.trained_on)
+    assert images_run[trunk] == images - len(found.segmenter.unaltered)
 
 
 def test_another_precision_reruns_the_graphs(drawn, cache, images_run, monkeypatch):
