@@ -8,7 +8,7 @@ from lesion.imaging.geometry import lesion_box, resize
 _MOST_ZOOM = 2.5
 
 
-def other_colours(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _other_colours(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """With another saturation, contrast, exposure and white balance, as floats."""
     values = image.astype(np.float32)
     gray = values.mean(axis=2, keepdims=True)
@@ -24,14 +24,13 @@ def other_camera(image: np.ndarray, random: np.random.Generator, dark_corners: f
     `dark_corners` is the chance that the dermoscope's tube hides the corners.
     """
     height, width = image.shape[:2]
-    values = other_colours(image, random)
+    values = _other_colours(image, random)
     values += (values - cv2.GaussianBlur(values, (0, 0), width / 300)) * random.uniform(-1, 1)
     down, across = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
     reach = np.hypot(down, across) / np.sqrt(2)  # 1 in the corners
     rim = random.uniform(0.68, 1) if random.random() < dark_corners else np.inf
-    light = (1 - random.uniform(0, 0.35) * reach**2) * np.clip(
-        (rim - reach) / random.uniform(0.02, 0.15) + 0.5, 0.03, 1
-    )
+    light = 1 - random.uniform(0, 0.35) * reach**2
+    light *= np.clip((rim - reach) / random.uniform(0.02, 0.15) + 0.5, 0.03, 1)
     return (values * light[..., None]).clip(0, 255).round().astype(np.uint8), reach < rim
 
 

@@ -48,11 +48,8 @@ def _trunk_job(context: Context, trunk: TrunkEntry, rows: Rows, column: str, seg
 
 
 def _copy_job(context: Context, rows: Rows, kind: Copy) -> ShardJob:
-    step, copy = (
-        Step.at(context.cache, kind, 2, rows.key(["pixels"])),
-        partial(copied_pixels, kind, context.recipe.image),
-    )
-    return ShardJob(step, rows, ["path", "fingerprint"], lambda _: copy)
+    step, settings = Step.at(context.cache, kind, 2, rows.key(["pixels"])), context.recipe.image
+    return ShardJob(step, rows, ["path", "fingerprint"], lambda _: partial(copied_pixels, kind, settings))
 
 
 def _copies(context: Context, rows: Rows, kinds: list[Copy]) -> dict[str, Rows]:
@@ -64,7 +61,7 @@ def _copies(context: Context, rows: Rows, kinds: list[Copy]) -> dict[str, Rows]:
 def with_features(
     context: Context, rows: Rows, segmenter: TrainedSegmenter, trunks: dict[str, TrunkEntry], paths: np.ndarray
 ) -> Rows:
-    """`rows` with `mask`, `texture` and `features/TRUNK`, and with `KIND/TRUNK` for copies of those that are `copied`."""
+    """`rows` with `mask`, `texture` and `features/TRUNK`, and `KIND/TRUNK` for each copy of those `copied`."""
     recipe, entry, known = context.recipe, segmenter.entry, segmenter.unaltered
     images = {"features": rows}
     parts = {"features": [known, rows.subset(~np.isin(rows.ids, known.ids))] if known else [rows]}

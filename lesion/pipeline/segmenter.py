@@ -45,9 +45,8 @@ def train_segmenter(context: Context, plan: MaskPlan, rows: Rows, trunks: dict[s
     trunk, tokens, unaltered = None, [], None
     if isinstance(settings, TrunkSegmenter):
         check_tokens(context, trunk := settings.trunk, trunks[trunk])
-        altered = np.random.default_rng(context.recipe.seed).permutation(len(training)) < int(
-            settings.altered * len(training)
-        )
+        order = np.random.default_rng(context.recipe.seed).permutation(len(training))
+        altered = order < int(settings.altered * len(training))
         parts = {False: training.subset(~altered), True: training.subset(altered)}
         tokens = [token_job(trunks[trunk], part, context, alter) for alter, part in parts.items() if part]
         training = replace(training, stores=(stored(tokens, ["pixels", "true_mask", *TRUNK_OUTPUTS]),))

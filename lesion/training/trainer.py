@@ -76,7 +76,7 @@ def _examples(fit: Fit) -> tuple[Examples, Examples | None]:
 
 
 def _drift(rows: Rows, trunks: list[str], strengths: dict[Copy, float]) -> torch.Tensor:
-    """What copying did to these images' features: a row a copy, scaled so that their scatter is Σ strength × variance."""
+    """What copying did to these images' features: a row a copy. Their scatter is Σ strength × variance."""
 
     def features(kind: str) -> np.ndarray:
         return np.hstack(list(rows.take(f"{kind}/{name}" for name in trunks).values()), dtype=np.float32)
