@@ -30,6 +30,8 @@ class Server(uvicorn.Server):
     def __init__(self, model: ServedModel, settings: ServerSettings) -> None:
         self._settings, self._name = settings, f"lesion-{secrets.token_hex(3)}"
         self._model = model
+        self._wakeup = signal.set_wakeup_fd(-1)  # There is no call that only reads it.
+        signal.set_wakeup_fd(self._wakeup)
 
     def run_until_stopped(self, listener: socket.socket, shared: bool) -> None:
         """Ray must be connected. On a `shared` cluster, which outlives this process, it removes what it started."""
@@ -51,13 +53,15 @@ class Server(uvicorn.Server):
             runner.close()
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        # uvloop has taken the signals from the watchdog, which needs them to end a server that is stuck.
+        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         await self._graph.warm_up(self._model)
         await super().startup(sockets)
         loop, asked = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_signal_handler(signal.SIGUSR1, asked.set)
+        signal.signal(signal.SIGUSR1, lambda *_: loop.call_soon_threadsafe(asked.set))
         self._reloading = asyncio.create_task(self._reload_when(asked))
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # A closed terminal stops it cleanly, but for nohup.
-            loop.add_signal_handler(signal.SIGHUP, self.handle_exit, signal.SIGTERM, None)
+            signal.signal(signal.SIGHUP, lambda *_: self.handle_exit(signal.SIGTERM, None))
         for listener in sockets or ():
             print(address(listener), flush=True)
         say("Ready. Open that address in a browser, or see /docs. Ctrl-C stops the server.")

@@ -53,8 +53,9 @@ def _folder_without_model(out: Location, keywords: TrainingKeywords) -> "RunFold
     require_training()
     from lesion.pipeline.run_folder import RunFolder
     from lesion.system import storage
+    from lesion.system.output import whole
 
-    if storage.exists(storage.join(storage.absolute(out), "model")):
+    if storage.exists(storage.join(whole(storage.absolute(out)), "model")):
         raise LesionError(f"{os.fspath(out)} holds a model. Choose another --out; --cache can share its cache.")
     return RunFolder(os.fspath(out), keywords.get("overwrite", False))
 

@@ -1,6 +1,7 @@
 """One writer for a folder, and results that are replaced whole, on a disk and on S3."""
 
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -21,6 +22,7 @@ from lesion.system import claims, storage
 from lesion.system.cache import Step
 from lesion.system.claims import Claim
 from lesion.system.output import OutputFolder, whole
+from ray_jobs.api import training
 from tests.cluster.processes import Watched
 from tests.serve.running import serving
 from tests.support import TINY, lesion_command, run_lesion, train_here
@@ -282,3 +284,11 @@ def test_an_unfinished_overwrite_keeps_its_recipe(tmp_path):
         with RunFolder(str(tmp_path), overwrite=True) as folder:
             assert folder.chosen_recipe == expected
             folder.choose_recipe("gpu")
+
+
+def test_a_sweep_never_replaces_a_model_that_is_being_moved_into_place(root):
+    storage.publish(
+        f"{root}/.incoming", NEW | {".results.json": json.dumps({"files": [*NEW], "replaced": []}).encode()}
+    )
+    with pytest.raises(LesionError, match="holds a model"):
+        training.tune("data", root, overwrite=True)

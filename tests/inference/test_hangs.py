@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lesion.system.compute import available_cores
+from tests.cluster.processes import Watched, alive, wait_for
 from tests.support import lesion_command
 
 # Threads meet at a barrier before each graph's first use, and swap far more often than they usually would.
@@ -85,3 +86,30 @@ def test_a_stuck_command_ends_on_sigterm(how):
             assert command.wait(60) == -signal.SIGKILL
         finally:
             command.kill()
+
+
+STUCK_SERVER = """
+import ctypes, signal, sys
+from ray_jobs import cli, watchdog
+
+def stick(*_):
+    libc, mutex = ctypes.PyDLL(None), ctypes.create_string_buffer(64)
+    libc.pthread_mutex_lock(mutex)
+    print("stuck", flush=True)
+    libc.pthread_mutex_lock(mutex)
+
+signal.signal(signal.SIGUSR2, stick)
+watchdog.GRACE_SECONDS = 1
+cli.main(["serve", sys.argv[1], "--port", "0"])
+"""
+
+
+@pytest.mark.slow
+def test_a_stuck_server_ends_on_sigterm(tiny_run):
+    with Watched([sys.executable, "-c", STUCK_SERVER, tiny_run]) as server:
+        server.until(lambda: "Ready." in server.stderr)
+        server.process.send_signal(signal.SIGUSR2)
+        server.until(lambda: "stuck" in server.stdout)
+        server.process.terminate()
+        server.finish(-signal.SIGKILL, seconds=20)
+        wait_for(lambda: not alive(server.family), seconds=60)
