@@ -76,9 +76,10 @@ def test_a_job_across_hosts_gives_what_one_process_does(network, drawn, tiny_run
 
 def test_ddp_spans_hosts(network):
     changes = ["workers_per_fold=2", "members.head=null", "segmenter={kind: classical}", "vote.method=majority"]
+    changes += ["training.epochs=20"]  # Without a crop, the recipe's five teach it too little.
     assert train(network, "ddp", *(f"--set={change}" for change in changes)) == 2
     rows = table(network, "ddp/oof.csv")
-    assert (rows["prediction"] == rows["label"]).mean() > 0.4  # Chance is 0.25. In one process this network gets 0.57.
+    assert (rows["prediction"] == rows["label"]).mean() > 0.7
 
 
 def test_a_folder_on_the_heads_own_disk_is_refused(network):
