@@ -137,6 +137,8 @@ class Methods:
                 f"The lesion was outlined by {network}. This was trained {training_in_words(segmenter['training'])}, "
                 f"on about {percent(1 - segmenter['holdout'])} of the training images that had a reference mask{most}."
             )
+            if share := segmenter.get("altered"):
+                yield f"Of those, {percent(share)} were given a simulated change of camera, zoom and vignette."
 
     def _features(self) -> Sentences:
         members = self.members.values()
@@ -148,6 +150,8 @@ class Methods:
             yield f"Frozen features were pooled from {listing(trunks, last=', and from ')}."
         if any(member.get("steadiness") for member in members):
             yield "Directions in which resizing and JPEG compression moved these features were shrunk."
+        if any(member.get("colour_steadiness") for member in members):
+            yield "For some classifiers, directions in which simulated changes of camera moved them were shrunk."
         if any(member.get("texture") for member in members):
             glcm = sum(name.startswith("glcm") for name in TEXTURE_NAMES)
             yield (
@@ -164,6 +168,8 @@ class Methods:
         yield f"The patient values were {listing(values)}."
         if set(values) - set(STANDARD) and any(one["kind"] == "head" and one.get("metadata") for one in members):
             yield "A logistic regression on them alone was added to the logits of each classifier on frozen features."
+        elif regressing := [f"“{name}”" for name, one in self.members.items() if one.get("regression")]:
+            yield f"A logistic regression on them alone was added to the logits of {listing(regressing)}."
         if any("metadata_dropout" in member.get("training", ()) for member in members):
             yield (
                 "In training, missing values were filled in from other cases (hot-deck imputation) and values were "

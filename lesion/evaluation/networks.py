@@ -59,6 +59,7 @@ def training_in_words(training: Values) -> str:
         for name, words in (
             ("batch_size", "batch size"),
             ("weight_decay", "weight decay"),
+            ("mixup", "mixup with α"),
             ("layer_decay", "layer-wise decay of the rate"),
             ("weight_averaging", "moving average of the weights with decay"),
         )

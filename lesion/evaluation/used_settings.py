@@ -16,6 +16,8 @@ def _without(values: Values, *names: str) -> Values:
 
 def _part(part: Values, takes_values: bool, gives_mask: bool, classifies: bool = True) -> Values:
     part = _without(part, *(() if takes_values else ["metadata"]), *(() if part.get("hidden") else ["hidden_dropout"]))
+    if not part.get("metadata"):
+        part = _without(part, "regression")
     if not (part.get("texture") or part.get("metadata")):
         part = _without(part, "side_width", "side_dropout")
     if "training" not in part or part.get("kind") == "svm":

@@ -9,6 +9,7 @@ segmenter:
   trunk: whole
   size: 224
   images: 5000
+  altered: 0.5
   training: {epochs: 10, fewest_steps: 400, batch_size: 16, learning_rate: 0.01, weight_decay: 0.05, iou_weight: 4}
 members:
   dino: &tuned
@@ -48,16 +49,20 @@ members:
     kind: head
     trunks: [whole]
     steadiness: 40
-    dropout: 0.5
+    colour_steadiness: 25
+    regression: true
+    dropout: 0.6
     side_width: 64
     side_dropout: 0
     hidden: 256
     hidden_dropout: 0.3
     training:
-      epochs: 12
+      epochs: 26
       fewest_steps: 250
       batch_size: 256
-      weight_decay: 0.1
+      learning_rate: 0.002
+      weight_decay: 0.3
+      mixup: 1
       balance: adjustment
       metadata_dropout: 0.3
 vote: {method: weighted, average_best: 0.1}

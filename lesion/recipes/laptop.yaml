@@ -30,7 +30,7 @@ members:
       metadata_dropout: 0.3
       mixup: 1
   close: {<<: *head, trunks: [close]}
-  both: {<<: *head, trunks: [whole, close], colour_steadiness: 25}
+  both: {<<: *head, trunks: [whole, close], colour_steadiness: 25, regression: true}
 vote:
   method: weighted
   average_best: 0.25

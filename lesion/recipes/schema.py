@@ -140,6 +140,11 @@ class Part(Component):
         return {}
 
     @property
+    def regresses(self) -> bool:
+        """It adds a regression on the metadata, even if that is only age, sex and site."""
+        return False
+
+    @property
     def flips(self) -> int:
         """How many flips of an image its prediction averages."""
         return 1
@@ -245,6 +250,10 @@ class HeadMember(FusingMember):
     def steady_against(self) -> dict[Copy, float]:
         strengths: dict[Copy, float] = {"reencoded": self.steadiness, "recoloured": self.colour_steadiness}
         return {kind: strength for kind, strength in strengths.items() if strength}
+
+    @property
+    def regresses(self) -> bool:
+        return self.regression
 
 
 class FusionMember(FusingMember, Pretrained):

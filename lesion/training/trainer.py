@@ -92,15 +92,11 @@ def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
         positions = positions[: max(min(_SAMPLE_BYTES // row_bytes, 2048 if fit.part.is_light else 256), 2)]
     parts = [training[part] for part in np.array_split(positions, -(-len(positions) // 256))]
     sample = as_network_inputs({name: torch.cat([part[name] for part in parts]) for name in example})
-    # Only for a user's own columns: age, sex and site tell little, and what they tell is particular to a clinic.
-    if (
-        fit.metadata
-        and "metadata" in sample
-        and (getattr(fit.part, "regression", 0) or fit.metadata.fields.max() >= len(STANDARD))
-    ):
+    layout = fit.metadata if "metadata" in sample else None
+    if layout and (fit.part.regresses or layout.fields.max() >= len(STANDARD)):  # The latter are a user's own columns.
         random, rate = np.random.default_rng(fit.seed), fit.part.training.metadata_dropout
-        withheld = withheld_metadata(fit.metadata, rate, torch.from_numpy(random.random((8, len(positions)))), random)
-        sample["metadata_copies"] = torch.where(withheld, torch.from_numpy(fit.metadata.absent), sample["metadata"])
+        withheld = withheld_metadata(layout, rate, torch.from_numpy(random.random((8, len(positions)))), random)
+        sample["metadata_copies"] = torch.where(withheld, torch.from_numpy(layout.absent), sample["metadata"])
     network = build_network(fit.part, sample, fit.classes, storage.local_copy(fit.weights) if fit.weights else None)
     if fit.copied:
         sample["drift"] = _drift(fit.copied, fit.inputs.trunks, fit.part.steady_against)

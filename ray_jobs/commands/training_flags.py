@@ -7,7 +7,7 @@ from ray_jobs.commands.data_flags import add_data_flags
 
 def add_training_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--recipe", metavar="NAME|FILE", help="laptop, gpu, texture-fusion, stacked-masks, smoke, or a YAML file")
+    add("--recipe", metavar="NAME|FILE", help="laptop, thorough, gpu, texture-fusion, stacked-masks, smoke or a file")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting of the recipe")
     add("--columns", metavar="A,B", help="other columns of the table to learn from; `lesion inspect` lists them")
     text = "learn from this column although it seems to give the label away"

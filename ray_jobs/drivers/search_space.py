@@ -64,7 +64,7 @@ class Space:
 
 def load_space(name: str | None, recipe: Recipe) -> Space:
     """Tries every choice and both ends of every range on the recipe, so that a mistake shows before any trial."""
-    name = name or (recipe.name if recipe.name in SHIPPED else "general")
+    name = name or (recipe.name if recipe.name in SHIPPED else "laptop" if recipe.name == "thorough" else "general")
     location = str(SHIPPED.get(name, name))
     if not storage.exists(location) or storage.is_folder(location):
         raise LesionError(f'There is no search space or file "{name}". {suggest(name, SHIPPED)}')
