@@ -22,4 +22,4 @@ members:
       balance: adjustment
       metadata_dropout: 0.3
       mixup: 1
-  vit: {<<: *head, trunks: [vit]}
+  large: {<<: *head, trunks: [dino, vit], colour_steadiness: 25, regression: true}
