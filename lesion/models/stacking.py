@@ -6,10 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lesion.ensemble.weights import weight_grid
 from lesion.models.backbones import Normalise
 from lesion.models.network import Network, Tensors, convolution
 from lesion.models.segmenters import UNet
 from lesion.recipes.schema import MaskMember, Stacker
+
+_MOST_BLENDS = 100
 
 
 class BaseLearner(UNet):
@@ -29,11 +32,19 @@ class BaseLearner(UNet):
         return {"logits": self.classifier(self.pool(features[-1])), "mask_logits": self.decode(features)}
 
 
+def _blend(masks: Tensor, shares: Tensor) -> Tensor:
+    """The weighted mean of the log odds of (images, members, rows, columns) masks."""
+    return (((masks + 0.5).log() - (255.5 - masks).log()) * shares[:, None, None]).sum(dim=1)
+
+
 class MetaLearner(Network):
     """A small CNN over the image and the members' masks and probabilities.
 
-    It learns a correction to their plain mean, so it starts as good as that.
+    It learns corrections: to the mean of their probabilities, and to the blend of their masks that overlaps best. From
+    the masks' plain mean it would spend its training on undoing the weaker member.
     """
+
+    shares: Tensor
 
     def __init__(self, settings: Stacker, sample: Tensors, classes: int, weights: Path | None) -> None:
         super().__init__()
@@ -44,12 +55,20 @@ class MetaLearner(Network):
         self.context = nn.Sequential(convolution(16, 32, stride=2), convolution(32, 32, stride=2), convolution(32, 16))
         self.classifier = nn.Linear(16 + members * classes, classes)
         self.painter = nn.Sequential(convolution(32, 16), nn.Conv2d(16, 1, 3, padding=1)) if masks else None
+        self.register_buffer("shares", torch.full((masks,), 1 / max(masks, 1)))
         for layer in [self.classifier, *(self.painter[-1:] if self.painter else ())]:
             for parameter in layer.parameters():
                 nn.init.zeros_(parameter)
 
     def adapt(self, sample: Tensors) -> None:
         self.normalise.centre_on(sample["pixels"])
+        if self.painter and (known := sample["has_mask"] > 0).any():
+            truth, masks = sample["true_mask"][known, 0, ::2, ::2] > 127, sample["member_masks"][known, :, ::2, ::2]
+            grid = functional.normalize(torch.from_numpy(weight_grid(len(self.shares))), p=1).unique(dim=0)
+            grid = grid[:: len(grid) // _MOST_BLENDS + 1]
+            blends = (_blend(masks, shares) > 0 for shares in grid)
+            overlaps = [((own & truth).sum((1, 2)) / (own | truth).sum((1, 2)).clamp(min=1)).mean() for own in blends]
+            self.shares.copy_(grid[torch.stack(overlaps).argmax()])
 
     def feature_maps(self, inputs: Tensors) -> Tensor:
         masks = [inputs["member_masks"] / 127.5 - 1] if self.painter else []
@@ -63,7 +82,6 @@ class MetaLearner(Network):
         if self.painter:
             context = functional.interpolate(context, maps.shape[2:], mode="bilinear")
             correction = self.painter(torch.cat([maps, context], dim=1))
-            mean = (inputs["member_masks"].mean(dim=1) + 0.5) / 256
-            correction = functional.interpolate(correction, mean.shape[1:], mode="bilinear")[:, 0]
-            outputs["mask_logits"] = mean.log() - (1 - mean).log() + correction
+            blend = _blend(inputs["member_masks"], self.shares)
+            outputs["mask_logits"] = blend + functional.interpolate(correction, blend.shape[1:], mode="bilinear")[:, 0]
         return outputs

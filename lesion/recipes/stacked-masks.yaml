@@ -41,4 +41,4 @@ members:
 vote:
   method: stacking
   stacker:
-    training: {<<: *adam, augmentation: {flip: both}}
+    training: {<<: *adam, iou_weight: 4, augmentation: {flip: both}}

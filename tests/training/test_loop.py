@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from lesion import LesionError
 from lesion.models.network import Network
 from lesion.recipes.loading import load_recipe
-from lesion.recipes.schema import Augmentation, FusionMember, Training
+from lesion.recipes.schema import Augmentation, FusionMember, Stacker, Training
 from lesion.training.augmentation import NOISE_WIDTH, augment
 from lesion.training.examples import Examples, as_network_inputs, class_weights, epoch_batches
 from lesion.training.export import export_graph
@@ -173,3 +173,14 @@ def test_masks_move_with_their_images():
     moved = augment(batch, Augmentation(rotation=180, shift=0.1, zoom=0.1), torch.rand(6, NOISE_WIDTH) * 2 - 1)
     assert torch.equal(moved["pixels"][:, :1], moved["true_mask"])
     assert not torch.allclose(moved["true_mask"], masks)
+
+
+def test_a_stackers_mask_starts_as_good_as_its_best_member():
+    random = np.random.default_rng(0)
+    truth = torch.from_numpy(255.0 * (random.random((8, 1, 32, 32)) < 0.4)).float()
+    masks = torch.cat([255 - truth.roll(1, 2), 60 + truth / 2], dim=1)  # sure and wrong; unsure and right
+    sample = {"pixels": torch.rand(8, 3, 32, 32), "member_masks": masks, "member_probabilities": torch.rand(8, 2, 2)}
+    network = build_network(Stacker(size=32), sample, classes=2).eval()
+    assert not torch.equal(network(sample)["mask_logits"] > 0, truth[:, 0] > 127)
+    network.adapt(sample | {"true_mask": truth, "has_mask": torch.ones(8)})
+    assert torch.equal(network(sample)["mask_logits"] > 0, truth[:, 0] > 127)
