@@ -129,8 +129,9 @@ class Check:
             return pool.submit(predict_in_python, self.folder / "full", self._images[:count], **options).result()
 
     def small_runs(self) -> Iterator[Finding]:
-        # CPU workers do not synchronise batch norm, so a rehearsal takes a backbone without it.
-        small = SMALL if self.gpus else SMALL | {"members.cnn.backbone": "test_vit"}
+        # CPU workers do not synchronise batch norm, so a rehearsal takes a backbone without it. That one needs a lower
+        # rate: at the usual one, rounding alone sends two of its trainings far apart.
+        small = SMALL if self.gpus else SMALL | {"members.cnn.backbone": "test_vit", "training.learning_rate": 0.0005}
         runs: dict[str, dict[str, Any]] = {"cpu": {"gpus_per_fold": 0}}
         if self.gpus:
             runs |= {"one-gpu": {"gpus_per_fold": 1}, "compiled": {"gpus_per_fold": 1, "training.compile": True}}
