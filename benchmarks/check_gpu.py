@@ -47,6 +47,14 @@ SMALL = {
     "members.cnn.side_dropout": 0,
     "training": {"epochs": 6, "batch_size": 16, "learning_rate": 0.003, "augmentation": {"rotation": 180}},
 }
+# CPU workers do not synchronise batch norm. So this backbone has none, and the batches are large enough for each half
+# to give the member's own norm like statistics. At a higher rate, rounding alone sends two of its trainings far apart.
+REHEARSED = {
+    "members.cnn.backbone": "test_vit",
+    "members.cnn.training.learning_rate": 0.0005,
+    "members.cnn.training.batch_size": 96,
+    "members.cnn.training.epochs": 30,
+}
 
 
 def full_recipe(rehearsal: bool) -> dict[str, Any]:
@@ -129,9 +137,7 @@ class Check:
             return pool.submit(predict_in_python, self.folder / "full", self._images[:count], **options).result()
 
     def small_runs(self) -> Iterator[Finding]:
-        # CPU workers do not synchronise batch norm, so a rehearsal takes a backbone without it. That one needs a lower
-        # rate: at the usual one, rounding alone sends two of its trainings far apart.
-        small = SMALL if self.gpus else SMALL | {"members.cnn.backbone": "test_vit", "training.learning_rate": 0.0005}
+        small = SMALL if self.gpus else SMALL | REHEARSED
         runs: dict[str, dict[str, Any]] = {"cpu": {"gpus_per_fold": 0}}
         if self.gpus:
             runs |= {"one-gpu": {"gpus_per_fold": 1}, "compiled": {"gpus_per_fold": 1, "training.compile": True}}
