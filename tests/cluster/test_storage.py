@@ -107,6 +107,7 @@ def test_a_full_disk_is_a_clear_error_and_leaves_no_model(drawn, tiny_run, tmp_p
     command = lesion_command("train", drawn, "--recipe", TINY, "--out", "run", "--cache", "cache")
     done = subprocess.run([*isolated, "sh", "-c", script, "sh", *command], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2, done.stderr
-    assert done.stderr.splitlines()[-1].startswith(f"lesion: Cannot write {tmp_path / filled}/")
+    step = "Preparing images: " if filled == "cache" else ""
+    assert done.stderr.splitlines()[-1].startswith(f"lesion: {step}Cannot write {tmp_path / filled}/")
     assert "No space left on device" in done.stderr
     assert [name for name in done.stdout.split() if name.startswith("run/") or "partial" in name] == ["run/run.json"]
