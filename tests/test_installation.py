@@ -23,7 +23,8 @@ from importlib.machinery import PathFinder
 class Without(PathFinder):
     @staticmethod
     def find_spec(name, *where):
-        return None if name in absent else PathFinder.find_spec(name, *where)
+        found = PathFinder.find_spec(name, *where)  # Ray brings copies of its own, such as colorama's.
+        return None if name in absent and "thirdparty_files" not in str(found) else found
 
 absent, (run, data, out) = sys.argv[1].split(), sys.argv[3:]
 sys.meta_path[sys.meta_path.index(PathFinder)] = Without
