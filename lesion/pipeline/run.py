@@ -1,6 +1,7 @@
 """A whole training run."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -33,11 +34,12 @@ from lesion.system.progress import say
 def train(context: Context, labelled: Labelled, folder: RunFolder, skip_bad: bool = False) -> dict[str, Any]:
     """Fill and close `folder`, and return its metrics. Earlier results stay until all the new ones are ready."""
     started = time.monotonic()
-    with folder, folder.running(context.cache):
+    with folder, ExitStack() as stack:
         if context.hold_out:  # Duplicates are not yet known, so this only refuses early what cannot work.
             labelled.require_classes("--hold-out")
             cases = labelled.cases.assign(group=assign_groups(labelled.cases))
             _plan_hold_outs(context, cases.assign(fold=assign_folds(cases, [], context.recipe)), labelled.malignant)
+        stack.enter_context(folder.running(context.cache))
         if not labelled.classes:
             return _train_outlines(context, labelled, folder, skip_bad, started)
         check_weights(context)

@@ -9,13 +9,11 @@ from typing import Any
 
 from lesion.errors import LesionError
 from lesion.system import storage
-from lesion.system.cache import key_of
+from lesion.system.cache import key_of, working_folder
 from lesion.system.output import COMMON_NAMES, OutputFolder
 
 # These are a run's even where no list says so. Other results are known by the list that is written with them.
 _RESULTS = ("model", "report.html", "cases.html", "metrics.json", "split.csv", "oof.csv", "recipe.yaml")
-TOKENS = "tokens"
-_WORKING_FOLDERS = ("train", "tune", TOKENS)  # in the cache, which only an unfinished run needs
 
 
 class RunFolder(OutputFolder):
@@ -56,8 +54,10 @@ class RunFolder(OutputFolder):
         storage.remove(own)
         storage.remove_partial_files(Path(cache).rglob(".*.partial"))
         if not storage.list_names(runs):
-            for name in _WORKING_FOLDERS:
-                storage.remove(storage.join(cache, name))
+            working = working_folder(cache)
+            for name in storage.list_names(working):  # First, so that no step that is half removed counts as done.
+                storage.remove(storage.join(working, name, "step.json"))
+            storage.remove(working)
 
     @contextmanager
     def new_results(self, replacing: Iterable[str] = _RESULTS) -> Iterator[str]:

@@ -13,10 +13,9 @@ from lesion.inference.runtime import Runtime
 from lesion.inference.stages import run_trunk
 from lesion.pipeline.context import Context
 from lesion.pipeline.prepare import SHARD_ROWS
-from lesion.pipeline.run_folder import TOKENS
 from lesion.system import storage
 from lesion.system.arrays import Batch, concatenate, spans
-from lesion.system.cache import Step
+from lesion.system.cache import Step, working_folder
 from lesion.system.compute import Compute
 from lesion.system.mapping import Job, Transform
 from lesion.system.shards import Shards, write_shard
@@ -87,7 +86,7 @@ def token_job(trunk: TrunkEntry, rows: Rows, context: Context, alter: bool) -> S
         return outputs | {"pixels": pixels, "true_mask": masks}
 
     # They take more room than all the other steps together, so a finished run does not keep them.
-    passing, reads = replace(context, cache=storage.join(context.cache, TOKENS)), ["pixels", "true_mask", "fingerprint"]
+    passing, reads = replace(context, cache=working_folder(context.cache)), ["pixels", "true_mask", "fingerprint"]
     step = graph_step(passing, "tokens", 3, trunk, rows.key(reads), alter)
     return ShardJob(step, rows, reads, lambda runtime: partial(tokens, runtime))
 

@@ -21,6 +21,11 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} cannot be part of a key")
 
 
+def working_folder(cache: str) -> str:
+    """What only an unfinished run needs. It gets deleted, so its name is one that no user's folder has."""
+    return storage.join(cache, "lesion-working-files")
+
+
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 

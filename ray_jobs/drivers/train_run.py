@@ -12,6 +12,7 @@ from ray import train
 
 from lesion.errors import LesionError
 from lesion.system import storage
+from lesion.system.cache import working_folder
 from lesion.system.compute import Compute
 from lesion.training.fit import Fit
 from ray_jobs.cluster.failures import Bug, PassingError, sorted_errors
@@ -105,7 +106,8 @@ class Launcher:
         """The run's name holds the fit's key, so Train resumes this fit and no other."""
         from ray_jobs.drivers.ddp import process_group
 
-        folder, relay = storage.join(fit.cache, "train"), _Relay(ray.get_runtime_context().current_actor, fit.name)
+        folder = storage.join(working_folder(fit.cache), "train")
+        relay = _Relay(ray.get_runtime_context().current_actor, fit.name)
         if not self.wanted or fit.step.done:  # A sweep's other trials may have fitted it meanwhile.
             return
         try:

@@ -10,6 +10,7 @@ from typing import Any
 from ray import tune
 
 from lesion.system import storage
+from lesion.system.cache import working_folder
 from lesion.system.progress import progress_bar
 from ray_jobs.cluster.failures import plain_errors
 
@@ -47,7 +48,7 @@ def run_tuner(
 
 
 def run_search(title: str, trial: Callable[[int], dict[str, Any]], trials: int, cache: str) -> list[dict[str, Any]]:
-    folder = storage.join(cache, "tune", uuid.uuid4().hex)
+    folder = storage.join(working_folder(cache), "tune", uuid.uuid4().hex)
     results = run_tuner(
         title,
         tune.with_parameters(lambda config, trial: trial(config["slice"]), trial=trial),

@@ -12,6 +12,7 @@ import requests
 
 from lesion.pipeline.run import RunFolder, train
 from lesion.system import storage
+from lesion.system.cache import working_folder
 from tests.cluster.local_cluster import LocalCluster
 from tests.cluster.processes import Watched
 from tests.support import TINY, lesion_command, run_lesion, set_up, train_here
@@ -71,7 +72,7 @@ def test_a_job_with_everything_in_s3_gives_a_model_that_predicts(cluster, bucket
         job.finish(meanwhile=look)
     assert_the_dashboard_shows_the_fits(cluster, job.stdout)
     assert len({name.split("/")[0] for name in storage.list_files(f"{out}/tensorboard")}) == 5
-    assert storage.list_names(f"{out}/cache/train") == []
+    assert storage.list_names(working_folder(f"{out}/cache")) == []
     assert 2 in busy_nodes, "the folds never trained on both nodes at once"
     assert modes == {0o700}
     serial = train_here(drawn, tmp_path / "serial")

@@ -19,7 +19,7 @@ from lesion.data.reading.files import list_folder
 from lesion.errors import LesionError
 from lesion.pipeline.run_folder import RunFolder
 from lesion.system import claims, storage
-from lesion.system.cache import Step
+from lesion.system.cache import Step, working_folder
 from lesion.system.claims import Claim
 from lesion.system.output import OutputFolder, whole
 from ray_jobs.api import training
@@ -42,6 +42,7 @@ OVERWRITE = f"""
 import itertools, os, signal, sys
 from lesion.pipeline.run_folder import RunFolder
 from lesion.system import storage
+from lesion.system.cache import working_folder
 location, fault, step = sys.argv[1:]
 steps = itertools.count()
 
@@ -197,15 +198,17 @@ def test_a_folder_with_no_marker_object_is_removed(tmp_path, monkeypatch):
 
 def test_the_last_run_to_finish_clears_a_shared_cache(root):
     cache = f"{root}/cache"
-    storage.publish(cache, {"train/fit/checkpoint": b"", "tune/log": b"", "fit-1/step.json": b"{}"})
+    kept = ["fit-1/step.json", "tokens/mine.txt", "train/mole.jpg", "tune/notes.txt"]  # The last three are a user's.
+    storage.publish(cache, dict.fromkeys(kept, b"{}"))
+    storage.publish(working_folder(cache), dict.fromkeys(["train/fit/checkpoint", "tokens-1/step.json"], b"{}"))
     with pytest.raises(KeyboardInterrupt), RunFolder(f"{root}/stopped") as folder, folder.running(cache):
         raise KeyboardInterrupt
     with RunFolder(f"{root}/other") as folder, folder.running(cache):
         pass
-    assert storage.exists(f"{cache}/train/fit/checkpoint")
+    assert storage.exists(f"{working_folder(cache)}/train/fit/checkpoint")
     with RunFolder(f"{root}/stopped") as folder, folder.running(cache):
         pass
-    assert storage.list_files(cache) == ["fit-1/step.json"]
+    assert sorted(storage.list_files(cache)) == kept
 
 
 @pytest.mark.slow

@@ -31,7 +31,7 @@ def rays_folder(run):
 
 def finished_steps(out):
     """Those that a finished run keeps."""
-    files = set(Path(out).glob("cache/**/step.json")) - set(Path(out).glob("cache/tokens/*/step.json"))
+    files = set(Path(out).glob("cache/**/step.json")) - set(Path(out).glob("cache/lesion-working-files/*/step.json"))
     return {file: file.stat().st_mtime_ns for file in files}
 
 

@@ -15,6 +15,7 @@ from lesion import LesionError
 from lesion.errors import ImageError
 from lesion.recipes.schema import PlainMember, SvmMember
 from lesion.system import storage
+from lesion.system.cache import working_folder
 from lesion.training.fit import Fit, declared_inputs
 from lesion.training.rows import Rows
 from ray_jobs.cluster.failures import Bug, PassingError, sorted_errors
@@ -87,7 +88,8 @@ def try_each_fault(folder):
                 name = f"{place}-{fault}"
                 fits = [fit(name, part, fault), *([fit("beside", endless, "")] if name == "run-user" else [])]
                 if fault == "damaged":
-                    storage.write_bytes(f"{folder}/train/{fits[0].run_name}/checkpoint_manager_snapshot.json", b"{")
+                    run = f"{working_folder(str(folder))}/train/{fits[0].run_name}"
+                    storage.write_bytes(f"{run}/checkpoint_manager_snapshot.json", b"{")
                 try:
                     run_fits(name, fits, False, Shared())
                     outcomes[name] = fits[0].step.done
