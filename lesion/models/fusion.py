@@ -144,7 +144,7 @@ class HeadNetwork(Network):
         if self.steady and "drift" in sample:
             self.steady.adapt(sample["drift"] * self.standardise.scale)
         if self.regression:
-            self.regression.adapt(sample["metadata_copies"], sample["label"])
+            self.regression.adapt(sample["metadata_copies"], sample["metadata_labels"])
 
     def for_export(self) -> Self:
         """`Steady` is linear and symmetric, so it can act once on the next layer's weights, not on every image."""

@@ -61,7 +61,7 @@ class Fit:
         metadata = self.metadata if self.inputs.metadata else None
         how = self.seed, self.workers, self.precision
         settings = self.part.model_dump(mode="json", exclude={"test_views"})  # Flips are made outside the graph.
-        return Step.at(self.cache, "fit", 4, settings, rows, self.classes, metadata, starts, how)
+        return Step.at(self.cache, "fit", 5, settings, rows, self.classes, metadata, starts, how)
 
     @property
     def run_name(self) -> str:

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save
 
 from lesion.data.splits import grouped_slice
 from lesion.errors import SettingsError
+from lesion.inference.side import MetadataLayout
 from lesion.models.network import Network, Tensors
 from lesion.recipes.kinds import KINDS
 from lesion.recipes.schema import Copy
@@ -26,6 +27,7 @@ from lesion.vocabulary.patient import STANDARD
 
 _SAMPLE_BYTES = 128 << 20  # of inputs, for their statistics
 _PRELOAD_BYTES = 1 << 30  # of features, which a head reads many times a second
+_REGRESSION_ROWS = 1024  # of each class
 _ROOMY_GPU_BYTES = 44 << 30  # The `gpu` recipe's activations take up to 34 GiB if all are kept.
 
 
@@ -85,6 +87,16 @@ def _drift(rows: Rows, trunks: list[str], strengths: dict[Copy, float]) -> torch
     return torch.from_numpy(np.concatenate(moves))
 
 
+def regression_rows(rows: Rows, layout: MetadataLayout, dropout: float, seed: int) -> Tensors:
+    """Copies of the metadata, each with other values withheld. Rows are drawn by class, so a rare one keeps all."""
+    random, labels = np.random.default_rng(seed), rows.columns["label"]
+    by_class = (random.permutation(np.flatnonzero(labels == label)) for label in np.unique(labels))
+    taken = rows.take(["metadata", "label"], np.concatenate([own[:_REGRESSION_ROWS] for own in by_class]))
+    withheld = withheld_metadata(layout, dropout, torch.from_numpy(random.random((8, len(taken["label"])))), random)
+    copies = torch.where(withheld, torch.from_numpy(layout.absent), torch.from_numpy(taken["metadata"]).float())
+    return {"metadata_copies": copies, "metadata_labels": torch.from_numpy(taken["label"])}
+
+
 def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
     row_bytes = 2 * sum(values.numel() for values in example.values())
     positions = np.random.default_rng(fit.seed).permutation(len(training.rows))
@@ -94,9 +106,7 @@ def _initial_network(fit: Fit, training: Examples, example: Tensors) -> Network:
     sample = as_network_inputs({name: torch.cat([part[name] for part in parts]) for name in example})
     layout = fit.metadata if "metadata" in sample else None
     if layout and (fit.part.regresses or layout.fields.max() >= len(STANDARD)):  # The latter are a user's own columns.
-        random, rate = np.random.default_rng(fit.seed), fit.part.training.metadata_dropout
-        withheld = withheld_metadata(layout, rate, torch.from_numpy(random.random((8, len(positions)))), random)
-        sample["metadata_copies"] = torch.where(withheld, torch.from_numpy(layout.absent), sample["metadata"])
+        sample |= regression_rows(training.rows, layout, fit.part.training.metadata_dropout, fit.seed)
     network = build_network(fit.part, sample, fit.classes, storage.local_copy(fit.weights) if fit.weights else None)
     if fit.copied:
         sample["drift"] = _drift(fit.copied, fit.inputs.trunks, fit.part.steady_against)

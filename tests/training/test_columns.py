@@ -11,9 +11,11 @@ from sklearn.linear_model import LogisticRegression
 
 import lesion
 from lesion.data.cases import DataOptions
-from lesion.inference.side import SideEncoder
+from lesion.inference.side import MetadataLayout, SideEncoder
 from lesion.models.fusion import MetadataRegression
 from lesion.recipes.schema import Metadata
+from lesion.training.rows import Rows
+from lesion.training.trainer import regression_rows
 from lesion.vocabulary.patient import Patient
 from tests.support import run_lesion, set_up, train_here
 
@@ -117,3 +119,12 @@ def test_a_heads_regression_is_scikit_learns(classes):
     regression.adapt(values.expand(3, -1, -1), torch.from_numpy(labels))
     expected = LogisticRegression(C=0.5, class_weight="balanced").fit(values, labels).predict_proba(values)
     np.testing.assert_allclose(regression(values).softmax(dim=1), expected, atol=2e-3)
+
+
+def test_a_heads_regression_sees_every_row_of_a_rare_class():
+    labels = (np.arange(50_000) % 1000 == 0).astype(int)
+    metadata = np.arange(50_000, dtype=np.float32)[:, None]
+    layout = MetadataLayout(absent=np.zeros(1, np.float32), fields=np.zeros(1, int))
+    found = regression_rows(Rows(np.arange(50_000), (), {"label": labels, "metadata": metadata}), layout, 0, seed=0)
+    assert found["metadata_labels"].bincount().tolist() == [1024, 50]
+    assert sorted(found["metadata_copies"][0, found["metadata_labels"] == 1, 0]) == list(range(0, 50_000, 1000))
