@@ -65,7 +65,7 @@ class MetaLearner(Network):
         if self.painter and (known := sample["has_mask"] > 0).any():
             truth, masks = sample["true_mask"][known, 0, ::2, ::2] > 127, sample["member_masks"][known, :, ::2, ::2]
             grid = functional.normalize(torch.from_numpy(weight_grid(len(self.shares))), p=1).unique(dim=0)
-            grid = grid[:: len(grid) // _MOST_BLENDS + 1]
+            grid = torch.cat([grid[:: len(grid) // _MOST_BLENDS + 1], torch.eye(len(self.shares), dtype=grid.dtype)])
             blends = (_blend(masks, shares) > 0 for shares in grid)
             overlaps = [((own & truth).sum((1, 2)) / (own | truth).sum((1, 2)).clamp(min=1)).mean() for own in blends]
             self.shares.copy_(grid[torch.stack(overlaps).argmax()])

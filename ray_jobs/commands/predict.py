@@ -48,7 +48,8 @@ def _load_while_importing(location: str, images: int) -> os.PathLike[str]:
         from lesion.system.compute import available_cores
 
         with ThreadPoolExecutor(1) as pool:
-            loading = pool.submit(load, location, streams=min(images, available_cores()))
+            # Each number of streams is compiled and kept apart, so there are only two.
+            loading = pool.submit(load, location, streams=available_cores() if images >= available_cores() else 1)
             import_module("lesion.inference.batch")
             texture_features([[0]], [[1]])  # type: ignore[arg-type]  # Numba loads its compiler on first use.
             return loading.result()

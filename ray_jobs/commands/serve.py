@@ -53,6 +53,6 @@ def _sizes() -> dict[str, float]:
     return {
         "threads": threads,
         "cpus": cpus if cpus < 1 else int(cpus),
-        "gpus": 0.25 if capacity.gpus else 0,
+        "gpus": 0.08 if capacity.gpus else 0,  # A card holds two of each stage, and their successors in a reload.
         "max_replicas": max(2, 2 * capacity.gpus or capacity.cpus // threads),
     }

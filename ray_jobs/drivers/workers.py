@@ -10,9 +10,9 @@ _held: dict[ray.ObjectRef, Any] = {}
 def worker_environment(gpu: bool) -> dict[str, Any]:
     """Ray pools idle processes by environment, so with this a step gets those that the last one loaded.
 
-    CUDA reads its visible devices only once, so a process that has worked without a GPU cannot be given one.
+    A CPU worker must not see the cards: torch's optimisers would start CUDA, which takes memory on the first.
     """
-    return {"env_vars": {"LESION_WORKER": "gpu" if gpu else "cpu"}}
+    return {"env_vars": {"LESION_WORKER": "gpu"} if gpu else {"CUDA_VISIBLE_DEVICES": ""}}
 
 
 def hold(job: ray.ObjectRef) -> Any:
@@ -30,4 +30,4 @@ def release() -> None:
 def worker_task(function: Any, gpu: bool = False, **options: Any) -> Any:
     # Without a named strategy, a Tune trial's task would be held to the trial's own sliver of resources.
     options |= {"num_gpus": int(gpu), "scheduling_strategy": "DEFAULT", "runtime_env": worker_environment(gpu)}
-    return ray.remote(function).options(**options)
+    return ray.remote(**options)(function)  # Only with `num_gpus` given here does Ray end a GPU's process.
