@@ -50,6 +50,9 @@ def _on_cpus(rows: Dataset, job: Job, shared: Shared) -> Dataset:
         lambda batch: hold(stage)(batch),
         compute=TaskPoolStrategy(size=max(most, 1)),
         num_cpus=1,
+        # Ray Data's own estimate changes as it goes. Tasks with unlike needs are not served in turn, so an early one
+        # could wait until the end, and all later rows with it.
+        memory=0,
         max_retries=_LOST_WORKERS,
         runtime_env=worker_environment(gpu=False),
     )

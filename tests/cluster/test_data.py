@@ -36,6 +36,12 @@ def where(stage, batch):
     return batch | {stage: np.full(len(batch["number"]), "+".join(name for name in ("CPU", "GPU") if held.get(name)))}
 
 
+def needs(batch):
+    import ray
+
+    return batch | {"needs": np.array([str(ray.get_runtime_context().get_assigned_resources())])}
+
+
 def failing(folder, failures, fault, batch):
     (Path(folder) / str(attempt := len(os.listdir(folder)))).touch()
     if attempt < failures:
@@ -79,6 +85,8 @@ def on_ray(folder, model, cases):
         for gpu in (False, True):
             found[gpu] = pd.concat(map(pd.DataFrame, RayExecutor(gpu, Shared()).map(job)))
         executor = RayExecutor(False, Shared())
+        growing = Job("", {"text": np.array(["x" * 100 * n for n in range(12)], object)}, 1, needs)
+        found["needs"] = {batch["needs"][0] for batch in executor.map(growing)}
         faults = {
             "read": (1, partial(storage.read_bytes, f"{folder}/absent")),
             "write": (1, fail_to_write),
@@ -134,6 +142,11 @@ def found(tiny_run, unseen, tmp_path_factory):
 @pytest.mark.slow
 def test_cpus_feed_the_graphs_and_rows_keep_their_order(found, gpu, second):
     assert found[gpu].to_dict("list") == {"number": [*range(23)], "first": ["CPU"] * 23, "second": [second] * 23}
+
+
+@pytest.mark.slow
+def test_all_tasks_of_a_job_need_the_same_so_that_none_is_passed_over(found):
+    assert found["needs"] == {"{'CPU': 1.0}"}
 
 
 @pytest.mark.slow
