@@ -17,6 +17,7 @@ DAMAGED_CHECKPOINTS = "CheckpointManagerInitializationError"
 FOR_WORKERS = {
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # A process a fit, for a warning that the loop has no use for.
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "PL_DISABLE_FORK": "1",  # Tune sets it for trials. With the same variables, their tasks share the loaded workers.
 }
 
 

@@ -78,7 +78,8 @@ def run_job(job: Job, gpu: bool, shared: Shared) -> Iterator[Batch]:
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "The maximum number of concurrent tasks|`ray_remote_args` is deprecated")
     numbered = replace(job, columns=job.columns | {"position": np.arange(len(job))})
-    rows: Dataset = ray.data.from_arrow([pa.table(batch) for batch in numbered.batches()])
+    # `from_arrow` would start processes of its own, only to measure each table.
+    rows: Dataset = ray.data.from_blocks([pa.table(batch) for batch in numbered.batches()])
     rows.set_name(job.title)
     context = rows.context
     context.enable_progress_bars = context.print_on_execution_start = False

@@ -27,6 +27,12 @@ def test_ray_still_reads_each_variable():
         assert [name for name in names if f'"{name}"' not in source and raylet.find(name.encode()) < 0] == []
 
 
+def test_workers_have_the_variables_that_tune_gives_a_trial():
+    from ray.tune.execution.class_cache import DEFAULT_ENV_VARS
+
+    assert DEFAULT_ENV_VARS.items() <= private.FOR_WORKERS.items()
+
+
 def test_the_head_still_has_its_resource():
     from ray._common.constants import HEAD_NODE_RESOURCE_NAME
 
