@@ -38,10 +38,12 @@ function tagNote(photograph) {
 }
 
 function thumbnail(photograph) {
-  const { id, file, reason } = photograph, label = `View ${file.name}${reason ? `. Left out: ${reason}` : ""}`;
+  const { id, file, reason } = photograph, picture = drawPhotograph(photograph);
+  // Someone who steers by voice says the words that they see, so the label holds them all.
+  const label = [`View ${file.name}`, picture.textContent, reason && `Left out: ${reason}`].filter(Boolean).join(". ");
   const view = make("button",
     { id: `view-${id}`, type: "button", class: "thumbnail", "aria-label": label, "aria-pressed": photograph === current.viewed },
-    drawPhotograph(photograph), reason && make("span", { class: "badge" }, "Left out"));
+    picture, " ", reason && make("span", { class: "badge" }, "Left out"));
   const remover = make("button", { id: `remove-${id}`, type: "button", class: "remove", "aria-label": `Remove ${file.name}` }, "×");
   view.addEventListener("click", () => {
     current.viewed = photograph;
