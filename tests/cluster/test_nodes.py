@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -138,10 +139,10 @@ class Epochs:
     """How far each fit's checkpoint has got, which must never go back."""
 
     def __init__(self, cache, total):
-        self.cache, self.total, self.reached = cache, total, {}
+        self.folder, self.total, self.reached = Path(working_folder(str(cache))), total, {}
 
     def least(self):
-        for file in self.cache.glob("train/cnn-*/checkpoint_manager_snapshot.json"):
+        for file in self.folder.glob("train/cnn-*/checkpoint_manager_snapshot.json"):
             with suppress(FileNotFoundError, json.JSONDecodeError):
                 epochs = self.total * json.loads(file.read_text())["latest_checkpoint_result"]["metrics"]["progress"]
                 assert epochs >= self.reached.get(file, 0)
