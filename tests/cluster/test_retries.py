@@ -116,4 +116,5 @@ def test_only_what_may_pass_is_tried_again(tmp_path):
     assert done.stderr.count("was cut short") == 2
     assert outcomes["held"] == []
     assert "its checkpoint could not be read, and is removed" in outcomes["run-damaged"]
-    assert not [path for fault in ("storage", "killed", "damaged") for path in tmp_path.glob(f"train/run-{fault}-*")]
+    runs = Path(working_folder(str(tmp_path)), "train")
+    assert not [path for fault in ("storage", "killed", "damaged") for path in runs.glob(f"run-{fault}-*")]
