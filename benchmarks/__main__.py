@@ -6,7 +6,15 @@ from benchmarks import as_commands, default_model, in_process
 
 FIGURES = {
     row.__name__: row
-    for row in (default_model.many, default_model.call, default_model.start, default_model.heat, default_model.sizes)
+    for row in (
+        default_model.many,
+        default_model.call,
+        default_model.start,
+        default_model.heat,
+        default_model.sizes,
+        default_model.environment,
+        default_model.gpu,
+    )
 }
 ROWS = {
     row.__name__: row

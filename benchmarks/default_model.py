@@ -1,6 +1,9 @@
 """The rows of the model that LESION_MODEL names: (what, its figure). Times are medians, after a round that warms up."""
 
 import os
+import shutil
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -8,7 +11,7 @@ from statistics import median
 from unittest.mock import patch
 
 import lesion
-from benchmarks import material
+from benchmarks import gpu_model, material
 from benchmarks.as_commands import LESION, run_command, trained
 from benchmarks.timing import seconds
 from lesion.inference.manifest import read_manifest
@@ -59,3 +62,22 @@ def sizes() -> Figures:
     yield "The model folder", _megabytes(folder)
     cache = folder.with_name("cache")
     yield "The run's cache", _megabytes(cache) if cache.is_dir() else "none beside the model"
+
+
+def environment() -> Figures:
+    """Installed anew, as docs/installing.md says."""
+    root = Path(__file__).parents[1]
+    with tempfile.TemporaryDirectory() as folder:
+        run_command(sys.executable, "-m", "venv", folder)
+        run_command(f"{folder}/bin/pip", "install", "-r", root / "requirements/predict.txt")
+        run_command("git", "clone", root, checkout := Path(folder, "checkout"))
+        run_command(f"{folder}/bin/pip", "install", "--no-deps", checkout)
+        shutil.rmtree(checkout)
+        kilobytes = int(subprocess.check_output(["du", "-sk", folder]).split()[0])
+    yield "An environment that only predicts and serves", f"{kilobytes * 1024 / 1e9:.2f} GB"
+
+
+def gpu() -> Figures:
+    recipe = gpu_model.jobs_recipe()
+    total = gpu_model.added_up(recipe, gpu_model.graph_costs(recipe, available_cores()))
+    yield "The `gpu` model of `rayjob.yaml` on this CPU, estimated", f"{total[0]:.1f} s an image"

@@ -58,12 +58,20 @@ def measure(name: str, part: Trunk | FusionMember, threads: int) -> np.ndarray:
     return np.array([*np.median(times[1:], axis=0), (psutil.Process().memory_info().rss - before) / 1e9])
 
 
+def graph_costs(recipe: Recipe, threads: int) -> dict[str, np.ndarray]:
+    return {name: measure(name, (recipe.trunks | recipe.members)[name], threads) for name in passes(recipe)}  # type: ignore[arg-type]
+
+
+def added_up(recipe: Recipe, costs: dict[str, np.ndarray]) -> np.ndarray:
+    return np.sum([count * costs[name] for name, count in passes(recipe).items()], axis=0)
+
+
 if __name__ == "__main__":
     whole, threads = load_recipe("gpu"), int(sys.argv[1]) if sys.argv[1:] else available_cores()
-    costs = {name: measure(name, (whole.trunks | whole.members)[name], threads) for name in passes(whole)}  # type: ignore[arg-type]
+    costs = graph_costs(whole, threads)
     print("| For one image | Time | CPU time | Memory of one copy |\n|---|---|---|---|")
     for name, cost in costs.items():
         print("| One pass of `{}` | {:.2f} s | {:.2f} s | {:.2f} GB |".format(name, *cost))
     for title, recipe in (("`gpu`", whole), ("The model of `rayjob.yaml`", jobs_recipe())):
-        total = sum(count * costs[name] for name, count in passes(recipe).items())
+        total = added_up(recipe, costs)
         print(f"| {title} | {total[0]:.2f} s | {total[1]:.2f} s | |")

@@ -1,6 +1,7 @@
-"""LESION_DATA=… python -m tools.fit_probes RUN: write lesion/ensemble/probes.json, and score each probe.
+"""LESION_DATA=… python -m tools.fit_probes RUN: add the missing probes to lesion/ensemble/probes.json, and score them.
 
 LESION_DATA holds MILK10k, PAD-UFES-20 and HAM10000. RUN is a run on HAM10000, whose test rows are left out.
+Stored models name their probe, so one that was released must stay as it is.
 """
 
 import json
@@ -24,6 +25,7 @@ from lesion.models.trunk import TrunkNetwork
 from lesion.recipes.loading import SHIPPED, load_recipe
 from lesion.recipes.schema import Recipe
 from lesion.system.arrays import spans
+from lesion.training.loop import native_precision
 from lesion.training.weights import download_weights
 
 DATA, LESIONS = Path(os.environ["LESION_DATA"]), 1500
@@ -61,15 +63,16 @@ def summaries(recipes: list[Recipe], paths: list[str]) -> np.ndarray:
     for number, part in enumerate(spans(len(paths), 8)):
         settings = recipes[number % len(recipes)].image
         pixels = np.stack([resize(prepare_image(read_file(path), settings).pixels, trunk.size) for path in paths[part]])
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", enabled=native_precision(gpu=False) == "bfloat16"):
             found.append(network({"pixels": torch.from_numpy(pixels).permute(0, 3, 1, 2).float()})["summary"].float())
     return directions(torch.cat(found).numpy())
 
 
 def main(run: Path) -> None:
-    table, by_gate, probes = images(run), defaultdict(list), {}
+    table, by_gate, probes = images(run), defaultdict(list), json.loads(PROBES.read_bytes())["probes"]
     for recipe in map(load_recipe, SHIPPED):
-        by_gate[probe_name(recipe.trunks[str(recipe.gate)])].append(recipe)
+        if (name := probe_name(recipe.trunks[str(recipe.gate)])) not in probes:
+            by_gate[name].append(recipe)
     for name, recipes in by_gate.items():
         features = summaries(recipes, table["path"].tolist())
         probes[name] = [float(f"{value:.5g}") for value in fit_probe(features, table["clinical"])]

@@ -8,6 +8,11 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def streams_for(calls: int) -> int:
+    """Each number of streams is compiled and kept apart, so there are few: all the cores, or a power of four."""
+    return available_cores() if calls >= available_cores() else 4 ** ((calls.bit_length() - 1) // 2)
+
+
 @dataclass(frozen=True)
 class Compute:
     """`threads` are shared out among `streams`: the calls that may run at once."""

@@ -45,11 +45,10 @@ def _load_while_importing(location: str, images: int) -> os.PathLike[str]:
         from concurrent.futures import ThreadPoolExecutor
 
         from lesion import load, texture_features
-        from lesion.system.compute import available_cores
+        from lesion.system.compute import streams_for
 
         with ThreadPoolExecutor(1) as pool:
-            # Each number of streams is compiled and kept apart, so there are only two.
-            loading = pool.submit(load, location, streams=available_cores() if images >= available_cores() else 1)
+            loading = pool.submit(load, location, streams=streams_for(images))
             import_module("lesion.inference.batch")
             texture_features([[0]], [[1]])  # type: ignore[arg-type]  # Numba loads its compiler on first use.
             return loading.result()

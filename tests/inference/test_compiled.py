@@ -10,6 +10,7 @@ import pytest
 
 import lesion
 from lesion.inference import compiled, runtime
+from lesion.system import compute
 from tests.inference.test_model_files import flip_a_bit
 from tests.support import run_lesion
 
@@ -104,3 +105,11 @@ def test_processes_that_fill_the_cache_together_agree(tiny_run, image, kept):
     with ThreadPoolExecutor(4) as pool:
         tables = set(pool.map(lambda _: run_lesion("predict", tiny_run, image).stdout, range(6)))
     assert len(tables) == 1 and kept()
+
+
+@pytest.mark.parametrize(("cores", "expected"), [(1, {1}), (2, {1, 2}), (8, {1, 4, 8}), (64, {1, 4, 16, 64})])
+def test_jobs_of_all_sizes_share_a_few_numbers_of_streams(cores, expected, monkeypatch):
+    monkeypatch.setattr(compute, "available_cores", lambda: cores)
+    streams = {calls: compute.streams_for(calls) for calls in range(1, 100)}
+    assert set(streams.values()) == expected
+    assert all(min(calls, cores) / 4 < own <= calls for calls, own in streams.items())
