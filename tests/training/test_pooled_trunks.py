@@ -17,7 +17,9 @@ def by_hand(vit, pixels, side):
     """The maps and class tokens of blocks 1 and 3, with the tokens pooled between blocks 1 and 2."""
     mean, std = (torch.tensor(vit.pretrained_cfg[name]) for name in ("mean", "std"))
     patches = vit.patch_embed(((pixels / 255 - mean) / std).permute(0, 3, 1, 2))
-    fine = vit.blocks[:2](torch.cat([vit.cls_token.expand(len(pixels), 1, -1), patches], 1) + vit.pos_embed)
+    fine = vit.blocks[:2](
+        torch.cat([vit.cls_token.expand(len(pixels), 1, -1), patches.flatten(1, 2)], 1) + vit.pos_embed
+    )
     rows, columns = np.divmod(np.arange(side * side), side)
     cell = rows // 2 * -(-side // 2) + columns // 2
     means = [fine[:, 1:][:, cell == number].mean(1) for number in range(cell.max() + 1)]
