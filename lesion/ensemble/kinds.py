@@ -19,8 +19,7 @@ SURE = 1.0
 
 
 def probe_name(trunk: Trunk) -> str:
-    pooled = "" if trunk.pool_after is None else f", pooled after {trunk.pool_after}"
-    return f"{trunk.backbone}, {trunk.size} pixels, {trunk.view} view, blocks {trunk.blocks}{pooled}"
+    return f"{trunk.backbone}, {trunk.size} pixels, {trunk.view} view, blocks {trunk.blocks}"
 
 
 @cache

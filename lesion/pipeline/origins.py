@@ -10,7 +10,7 @@ from lesion.system.cache import digest
 from lesion.training.weights import read_weights, stage_weights
 
 StoredModel = tuple[str, Manifest]  # its folder and manifest
-BACKBONE_SETTINGS = ("architecture", "mean", "std", "output", "pool_after")  # These change what a backbone answers.
+BACKBONE_SETTINGS = ("architecture", "mean", "std", "output")  # These change what a backbone answers.
 _Source = tuple[str, str | None]  # a backbone and its `architecture`
 
 

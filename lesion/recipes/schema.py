@@ -174,8 +174,6 @@ class Pretrained(Component):
             )
         if getattr(self, "output", None) and not onnx:
             raise ValueError("output is for an ONNX file. Other trunks choose blocks.")
-        if onnx and getattr(self, "pool_after", None) is not None:
-            raise ValueError("an ONNX network runs as it is. Set pool_after to null.")
         return self
 
     @property
@@ -188,7 +186,6 @@ class Trunk(Pretrained):
 
     view: View = "full"
     blocks: Annotated[list[int], Field(min_length=1)] = [-1]
-    pool_after: Annotated[int | None, Field(ge=0), _OMITTED] = None
     output: Annotated[str | None, _OMITTED] = None
 
 
