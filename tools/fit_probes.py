@@ -1,7 +1,7 @@
 """LESION_DATA=… python -m tools.fit_probes RUN: add the missing probes to lesion/ensemble/probes.json, and score them.
 
 LESION_DATA holds MILK10k, PAD-UFES-20 and HAM10000. RUN is a run on HAM10000, whose test rows are left out.
-Stored models name their probe, so one that was released must stay as it is.
+Format 1 models hold no probe and use the package's, so those that exist stay as they are.
 """
 
 import json
