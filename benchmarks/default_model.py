@@ -66,15 +66,18 @@ def sizes() -> Figures:
 
 def environment() -> Figures:
     """Installed anew, as docs/installing.md says."""
-    root = Path(__file__).parents[1]
+    title = "An environment that only predicts and serves"
     with tempfile.TemporaryDirectory() as folder:
-        run_command(sys.executable, "-m", "venv", folder)
-        run_command(f"{folder}/bin/pip", "install", "-r", root / "requirements/predict.txt")
-        run_command("git", "clone", root, checkout := Path(folder, "checkout"))
-        run_command(f"{folder}/bin/pip", "install", "--no-deps", checkout)
-        shutil.rmtree(checkout)
-        kilobytes = int(subprocess.check_output(["du", "-sk", folder]).split()[0])
-    yield "An environment that only predicts and serves", f"{kilobytes * 1024 / 1e9:.2f} GB"
+        env, checkout = Path(folder, "env"), Path(folder, "checkout")
+        try:
+            run_command("git", "clone", Path(__file__).parents[1], checkout)
+            run_command(sys.executable, "-m", "venv", env)
+            run_command(env / "bin/pip", "install", "-r", checkout / "requirements/predict.txt")
+            run_command(env / "bin/pip", "install", "--no-deps", checkout)
+        except (subprocess.CalledProcessError, FileNotFoundError):
+            yield title, "not measured: installing failed. It needs a git clone and a package index"
+            return
+        yield title, f"{int(subprocess.check_output(['du', '-sk', env]).split()[0]) * 1024 / 1e9:.2f} GB"
 
 
 def gpu() -> Figures:

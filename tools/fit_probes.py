@@ -1,4 +1,4 @@
-"""LESION_DATA=… python -m tools.fit_probes RUN: add the missing probes to lesion/ensemble/probes.json, and score them.
+"""LESION_DATA=… python -m tools.fit_probes RUN: add the missing probes to lesion/ensemble/probes.json, and score all.
 
 LESION_DATA holds MILK10k, PAD-UFES-20 and HAM10000. RUN is a run on HAM10000, whose test rows are left out.
 Format 1 models hold no probe and use the package's, so those that exist stay as they are.
@@ -71,11 +71,10 @@ def summaries(recipes: list[Recipe], paths: list[str]) -> np.ndarray:
 def main(run: Path) -> None:
     table, by_gate, probes = images(run), defaultdict(list), json.loads(PROBES.read_bytes())["probes"]
     for recipe in map(load_recipe, SHIPPED):
-        if (name := probe_name(recipe.trunks[str(recipe.gate)])) not in probes:
-            by_gate[name].append(recipe)
+        by_gate[probe_name(recipe.trunks[str(recipe.gate)])].append(recipe)
     for name, recipes in by_gate.items():
         features = summaries(recipes, table["path"].tolist())
-        probes[name] = [float(f"{value:.5g}") for value in fit_probe(features, table["clinical"])]
+        probes.setdefault(name, [float(f"{value:.5g}") for value in fit_probe(features, table["clinical"])])
         print(f"{name}: the share called clinical, by a probe fitted on the other two sources")
         # MILK10k always stays in: only its pairs keep a probe from learning the source in place of the kind.
         for source, rows in table[table["source"] != "MILK10k"].groupby("source"):

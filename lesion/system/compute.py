@@ -9,8 +9,8 @@ def available_cores() -> int:
 
 
 def streams_for(calls: int) -> int:
-    """Each number of streams is compiled and kept apart, so there are few: all the cores, or a power of four."""
-    return available_cores() if calls >= available_cores() else 4 ** ((calls.bit_length() - 1) // 2)
+    """Each number of streams is compiled and kept apart, so there are few: all the cores, or a power of two."""
+    return available_cores() if calls >= available_cores() else 2 ** (calls.bit_length() - 1)
 
 
 @dataclass(frozen=True)

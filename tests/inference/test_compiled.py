@@ -107,9 +107,9 @@ def test_processes_that_fill_the_cache_together_agree(tiny_run, image, kept):
     assert len(tables) == 1 and kept()
 
 
-@pytest.mark.parametrize(("cores", "expected"), [(1, {1}), (2, {1, 2}), (8, {1, 4, 8}), (64, {1, 4, 16, 64})])
+@pytest.mark.parametrize(("cores", "expected"), [(1, {1}), (2, {1, 2}), (6, {1, 2, 4, 6}), (16, {1, 2, 4, 8, 16})])
 def test_jobs_of_all_sizes_share_a_few_numbers_of_streams(cores, expected, monkeypatch):
     monkeypatch.setattr(compute, "available_cores", lambda: cores)
     streams = {calls: compute.streams_for(calls) for calls in range(1, 100)}
     assert set(streams.values()) == expected
-    assert all(min(calls, cores) / 4 < own <= calls for calls, own in streams.items())
+    assert all(min(calls, cores) / 2 < own <= calls for calls, own in streams.items())
