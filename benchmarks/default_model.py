@@ -1,7 +1,6 @@
 """The rows of the model that LESION_MODEL names: (what, its figure). Times are medians, after a round that warms up."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
