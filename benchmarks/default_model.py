@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from unittest.mock import patch
 import lesion
 from benchmarks import gpu_model, material
 from benchmarks.as_commands import LESION, run_command, trained
+from benchmarks.installation import install_for_prediction
 from benchmarks.timing import seconds
 from lesion.inference.manifest import read_manifest
 from lesion.system.compute import available_cores
@@ -64,19 +64,12 @@ def sizes() -> Figures:
 
 
 def environment() -> Figures:
-    """Installed anew, as docs/installing.md says."""
-    title = "An environment that only predicts and serves"
     with tempfile.TemporaryDirectory() as folder:
-        env, checkout = Path(folder, "env"), Path(folder, "checkout")
         try:
-            run_command("git", "clone", Path(__file__).parents[1], checkout)
-            run_command(sys.executable, "-m", "venv", env)
-            run_command(env / "bin/pip", "install", "-r", checkout / "requirements/predict.txt")
-            run_command(env / "bin/pip", "install", "--no-deps", checkout)
+            size = f"{install_for_prediction(Path(folder)) / 1e9:.2f} GB"
         except (subprocess.CalledProcessError, FileNotFoundError):
-            yield title, "not measured: installing failed. It needs a git clone and a package index"
-            return
-        yield title, f"{int(subprocess.check_output(['du', '-sk', env]).split()[0]) * 1024 / 1e9:.2f} GB"
+            size = "not measured: installing failed. It needs a git clone and a package index"
+    yield "An environment that only predicts and serves", size
 
 
 def gpu() -> Figures:

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 import lesion
+from benchmarks.installation import install_for_prediction
 from tests.serve import running
 
 ROOT = Path(__file__).parents[1]
@@ -82,13 +83,10 @@ def test_an_environment_that_only_predicts_is_small_and_answers_as_this_one(tiny
 
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.chdir(tmp_path)
-    run("git", "clone", ROOT, "checkout")
-    run(sys.executable, "-m", "venv", "env")
-    run("env/bin/pip", "install", "-r", "checkout/requirements/predict.txt")
-    run("env/bin/pip", "install", "--no-deps", "./checkout")
+    size = install_for_prediction(tmp_path)
     try:
         assert not re.search("torch|cuda|nvidia", run("env/bin/pip", "freeze").replace(str(tmp_path), ""))
-        assert int(run("du", "-sk", "env").split()[0]) * 1024 <= 1.5e9
+        assert size <= 1.5e9
 
         image = min(unseen.glob("images/*.jpg"))
         expected = lesion.load(tiny_run).predict(image)

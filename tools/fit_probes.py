@@ -74,7 +74,8 @@ def main(run: Path) -> None:
         by_gate[probe_name(recipe.trunks[str(recipe.gate)])].append(recipe)
     for name, recipes in by_gate.items():
         features = summaries(recipes, table["path"].tolist())
-        probes.setdefault(name, [float(f"{value:.5g}") for value in fit_probe(features, table["clinical"])])
+        if name not in probes:
+            probes[name] = [float(f"{value:.5g}") for value in fit_probe(features, table["clinical"])]
         print(f"{name}: the share called clinical, by a probe fitted on the other two sources")
         # MILK10k always stays in: only its pairs keep a probe from learning the source in place of the kind.
         for source, rows in table[table["source"] != "MILK10k"].groupby("source"):
