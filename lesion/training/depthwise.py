@@ -1,7 +1,7 @@
-"""Fast gradients for depthwise convolutions in bf16 on a CPU.
+"""Fast gradients for depthwise convolutions on a CPU.
 
-oneDNN has no vectorised bf16 kernel for their input's gradient at a stride of 2, nor for their weights' gradient past
-3 × 3. Those two would take half of an EfficientNet's training step.
+oneDNN has no vectorised kernel for their weights' gradient past 3 × 3, nor in bf16 for their input's gradient at a
+stride of 2. In bf16 those two would take half of an EfficientNet's training step.
 """
 
 from collections.abc import Callable
@@ -20,10 +20,12 @@ def has_depthwise(network: nn.Module) -> bool:
     return any(isinstance(layer, nn.Conv2d) and layer.groups > 1 for layer in network.modules())
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _widen(bits: np.uint16) -> np.float32:
-    """A bf16 is the upper half of a float32."""
-    return np.uint32(np.uint32(bits) << 16).view(np.float32)
+@njit(cache=True, nogil=True)
+def _widen(value: np.uint16 | np.float32) -> np.float32:
+    """Numba has no bf16, so one comes as its bits, which are the upper half of a float32."""
+    if isinstance(value, np.uint16):
+        return np.uint32(np.uint32(value) << 16).view(np.float32)
+    return np.float32(value)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -44,8 +46,9 @@ def _weight_gradient(inputs: np.ndarray, outputs: np.ndarray, kernel: Pair, stri
     return sums
 
 
-def _bits(maps: Tensor) -> np.ndarray:
-    return maps.detach().permute(0, 2, 3, 1).contiguous().view(torch.uint16).numpy()
+def _array(maps: Tensor) -> np.ndarray:
+    maps = maps.detach().permute(0, 2, 3, 1).contiguous()
+    return (maps.view(torch.uint16) if maps.dtype == torch.bfloat16 else maps).numpy()
 
 
 class _Depthwise(torch.autograd.Function):
@@ -65,7 +68,7 @@ class _Depthwise(torch.autograd.Function):
             geometry = stride, padding, (1, 1), False, (0, 0), len(weight)
             of_maps = torch.ops.aten.convolution_backward(*tensors, *geometry, (True, False, False))[0]
         if context.needs_input_grad[1]:
-            sums = _weight_gradient(_bits(maps), _bits(gradient), tuple(weight.shape[2:]), stride, padding)
+            sums = _weight_gradient(_array(maps), _array(gradient), tuple(weight.shape[2:]), stride, padding)
             of_weight = torch.from_numpy(sums).permute(2, 0, 1)[:, None]
         if context.needs_input_grad[2]:
             of_bias = gradient.sum(dim=(0, 2, 3), dtype=torch.float32)
@@ -73,12 +76,13 @@ class _Depthwise(torch.autograd.Function):
 
 
 class FastDepthwise(TorchFunctionMode):
-    """Enter it with autocast. It changes no module, so checkpoints and exported graphs know nothing of it."""
+    """It changes no module, so checkpoints and exported graphs know nothing of it."""
 
     def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is torch.conv2d and len(args) == 7:
             maps, weight, bias, stride, padding, dilation, groups = args
             plain = dilation == (1, 1) and isinstance(stride, tuple) and isinstance(padding, tuple)
             if plain and weight.shape[:2] == (groups, 1) and (max(stride) > 1 or weight.shape[-1] > 3):
-                return _Depthwise.apply(maps.bfloat16(), weight, bias, stride, padding)
+                maps = maps.bfloat16() if torch.is_autocast_enabled("cpu") else maps
+                return _Depthwise.apply(maps, weight, bias, stride, padding)
         return function(*args, **kwargs or {})

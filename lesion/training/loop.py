@@ -108,7 +108,7 @@ class Loop:
         self.optimiser = create_optimiser(self.network, settings)
         self.dtype = getattr(torch, precision or native_precision(device.type == "cuda"))
         self.random = torch.cuda if device.type == "cuda" else torch  # whose generator dropout draws from
-        slow_kernels = device.type == "cpu" and self.dtype == torch.bfloat16 and has_depthwise(network)
+        slow_kernels = device.type == "cpu" and has_depthwise(network)
         self.kernels = FastDepthwise if slow_kernels and not settings.compile else nullcontext
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.average = None
