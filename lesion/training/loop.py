@@ -109,7 +109,7 @@ class Loop:
         self.dtype = getattr(torch, precision or native_precision(device.type == "cuda"))
         self.random = torch.cuda if device.type == "cuda" else torch  # whose generator dropout draws from
         slow_kernels = device.type == "cpu" and has_depthwise(network)
-        self.kernels = FastDepthwise if slow_kernels and not settings.compile else nullcontext
+        self.kernels = FastDepthwise if slow_kernels and not (settings.compile or recompute) else nullcontext
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.average = None
         if decay := settings.weight_averaging:
