@@ -1,5 +1,6 @@
 import copy
 import itertools
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -121,6 +122,7 @@ def test_recomputing_activations_keeps_fewer_and_changes_no_update(backbone):
     examples, states, kept = examples_for(member, count=8), [], []
     for recompute in (False, True):
         loop = Loop(network_for(member, examples), Training(epochs=2), 0, CPU, precision="float32", recompute=recompute)
+        loop.kernels = nullcontext  # As on a GPU, which alone recomputes. The CPU's own gradients round otherwise.
         sizes = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t, to=sizes: to.append(t.nbytes) or t, lambda t: t):
             states.append(loop.run(examples).state_dict())
