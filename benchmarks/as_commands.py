@@ -16,14 +16,11 @@ import httpx
 
 import lesion
 from benchmarks import material
+from benchmarks.processes import run_command
 from benchmarks.timing import Row, compare, seconds
 from lesion.system.compute import available_cores
 
 LESION, PLAIN = [sys.executable, "-m", "ray_jobs"], [sys.executable, "-m", "benchmarks.plain", material.NETWORKS]
-
-
-def run_command(*command: object) -> None:
-    subprocess.run(list(map(str, command)), capture_output=True, check=False).check_returncode()
 
 
 def trained() -> Path:

@@ -10,8 +10,9 @@ from unittest.mock import patch
 
 import lesion
 from benchmarks import gpu_model, material
-from benchmarks.as_commands import LESION, run_command, trained
+from benchmarks.as_commands import LESION, trained
 from benchmarks.installation import install_for_prediction
+from benchmarks.processes import run_command
 from benchmarks.timing import seconds
 from lesion.inference.manifest import read_manifest
 from lesion.system.compute import available_cores
