@@ -12,6 +12,7 @@ from skimage import data as samples
 from sklearn.metrics import balanced_accuracy_score
 
 import lesion
+from lesion.inference.runtime import cpu_precision
 from lesion.system.compute import available_cores
 
 DATA = Path(os.environ["LESION_DATA"])
@@ -76,6 +77,8 @@ def main(run: Path) -> None:
     same = labels(model.predict_many(full)) == labels(model.predict_many(files[path.stem] for path in full))
     show("Same label: full-quality files and their reduced copies", same)
 
+    if cpu_precision() == "fp32":
+        return  # There is no other precision to compare.
     exact = labels(lesion.load(run, streams=available_cores(), exact=True).predict_many(test))
     show("Same label: test rows in fp32", exact == labels(results))
     truth = pd.read_csv(DATA / "HAM10000/HAM10000_metadata.csv", index_col="image_id")["dx"].str.upper()
