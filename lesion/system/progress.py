@@ -22,4 +22,6 @@ def progress_bar(title: str, total: float, counted: bool = True) -> tqdm:
     count = " {n_fmt}/{total_fmt}," if counted else ""
     layout = "{desc:<32}{percentage:3.0f}% |{bar:24}|" + count + " {elapsed} gone, {remaining} left"
     interval = 0.2 if is_watched() else 30
-    return tqdm(desc=title, total=total, bar_format=layout, mininterval=interval, maxinterval=60, smoothing=0.05)
+    smoothing = 0.05 if counted else 0  # Only the mean rate leaves out `initial`, the work done before.
+    # Left to choose `miniters`, tqdm would draw nothing after one leap until it had come as far again.
+    return tqdm(desc=title, total=total, bar_format=layout, mininterval=interval, miniters=0, smoothing=smoothing)

@@ -84,6 +84,7 @@ def run_fits(
         launcher = _launcher(layout.concurrent)
         running |= {launcher.train.remote(fit, layout.compute, shared): fit for fit in runs.values()}
     sizes, shares = {fit.name: 1 if fit.name in runs else _LIGHT_SHARE for fit in fits}, {}
+    resumed: dict[str, float] = {}  # Each fit's first news, which may be a checkpoint's work and tells no speed.
     try:
         with progress_bar(title, sum(sizes.values()), counted=False) as bar, plain_errors():
             while running:
@@ -92,6 +93,7 @@ def run_fits(
                     if metrics is None:
                         say(f"{name} was cut short, and resumes from its last checkpoint.")
                         continue
+                    resumed.setdefault(name, sizes[name] * metrics["progress"])
                     shares[name] = metrics.pop("progress")
                     if epoch := metrics.pop("epoch", None):
                         _show(runs[name], {epoch: metrics}, curves)
@@ -103,6 +105,7 @@ def run_fits(
                         _show(fit, dict(enumerate(fit.step.result()["history"], start=1)), curves)
                     if curves:
                         curves.close(fit)
+                bar.initial = sum(resumed.values())
                 bar.update(min(sum(sizes[name] * share for name, share in shares.items()), bar.total) - bar.n)
     except Exception:  # A signal ends the job, which frees everything, and may have stopped Ray already.
         # Only a Train run that ends by itself gives its resources back before the job is over.
