@@ -1,7 +1,6 @@
 """The rows of the model that LESION_MODEL names: (what, its figure). Times are medians, after a round that warms up."""
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -68,7 +67,7 @@ def environment() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         try:
             size = f"{install_for_prediction(Path(folder)) / 1e9:.2f} GB"
-        except (subprocess.CalledProcessError, FileNotFoundError):
+        except (RuntimeError, FileNotFoundError):
             size = "not measured: installing failed. It needs a git clone and a package index"
     yield "An environment that only predicts and serves", size
 
