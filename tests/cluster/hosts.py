@@ -66,8 +66,9 @@ class Network(ExitStack):
 
     def add_host(self, name):
         self.hosts.append(host := Host(self, self.env, self.switch))
-        host.address, host.cwd, own = f"10.9.0.{len(self.hosts) + 1}", self.disk, self.folder / name
-        own.mkdir()
+        host.address, own = f"10.9.0.{len(self.hosts) + 1}", self.folder / name
+        host.cwd = self.disk / "work"  # In `disk` itself, the cache's folder `lesion` would hide the package.
+        (own / "work").mkdir(parents=True)
         cable = f"to-{name}"
         (own / "ray_bootstrap_config.yaml").write_text("{}")
         (own / "hosts").write_text(f"127.0.0.1 localhost\n{host.address} {name}\n")
